@@ -1,0 +1,27 @@
+"""The one error that bad data raises."""
+
+from typing import Any
+
+import numpy as np
+
+SHOWN_ROWS = 3
+
+
+class DataError(ValueError):
+    """Data that cannot be used. The message names the column, the first bad rows and the remedy."""
+
+
+def refuse_rows(
+    bad: np.ndarray, column: str, problem: str, remedy: str, values: Any = None
+) -> None:
+    """Raise `DataError` if `bad` marks any row. Rows count from 0."""
+    if not bad.any():
+        return
+    rows = np.flatnonzero(bad)
+    first = rows[:SHOWN_ROWS]
+    shown = [f"row {row}" for row in first]
+    if values is not None:
+        found = np.asarray(values)[first].tolist()
+        shown = [f"{row}: {value!r:.60}" for row, value in zip(shown, found, strict=True)]
+    count = f"{len(rows):,} rows" if len(rows) > 1 else "1 row"
+    raise DataError(f"Column {column!r} {problem} in {count} ({', '.join(shown)}). {remedy}")

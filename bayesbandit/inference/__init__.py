@@ -1,0 +1,1 @@
+"""Posteriors, and the engines that fit and update them."""

@@ -1,0 +1,306 @@
+"""From named context columns to the numbers that a model reads."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesbandit.errors import DataError
+from bayesbandit.logs.context import Category, Context, all_finite, as_context, numbered
+from bayesbandit.logs.labels import text
+from bayesbandit.logs.rows import Rows
+from bayesbandit.storage import State, checked
+
+MAX_LEVELS = 1_000
+
+type Indicator = tuple[str, str | None]  # A column and one of its levels; None is "missing".
+
+
+class Encoded(NamedTuple):
+    """Rows of features, and over (row, column) where a value was of a kind never seen."""
+
+    matrix: Any
+    novel: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray | slice) -> "Encoded":
+        return Encoded(self.matrix[rows], None if self.novel is None else self.novel[rows])
+
+    def dense(self) -> np.ndarray:
+        """The features as a C-ordered array of doubles."""
+        matrix = self.matrix if isinstance(self.matrix, np.ndarray) else self.matrix.toarray()
+        return np.ascontiguousarray(matrix, dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Matches columns by name. The features are the numeric columns, then the indicators.
+
+    Numbers keep their units. A missing number takes its column's `fill` and sets an indicator.
+    A level or a gap that has no indicator sets none, and is reported as novel.
+    """
+
+    columns: tuple[str, ...]
+    numeric: tuple[str, ...]
+    fill: np.ndarray
+    indicators: tuple[Indicator, ...] = ()
+
+    @classmethod
+    def blank(cls, context: int | Sequence[str], categorical: Collection[str] = ()) -> Self:
+        """An encoder for a count or a list of columns, none of whose values have been seen."""
+        names = [context] if isinstance(context, str) else context
+        columns = tuple(map(str, names)) if isinstance(names, Collection) else numbered(names)
+        if len(set(columns)) < len(columns) or not set(columns) >= set(categorical):
+            raise DataError("Name each context column once, the categorical ones among them.")
+        numeric = tuple(name for name in columns if name not in categorical)
+        return cls(columns, numeric, np.zeros(len(numeric)))
+
+    @classmethod
+    def fit(cls, data: Rows | Context, max_levels: int = MAX_LEVELS) -> Self:
+        """The encoder of a log's context, or of a table such as the action features."""
+        context = data if isinstance(data, Context) else data.head(0).context
+
+        def survey(part: Context) -> tuple[Any, ...]:
+            levels = _levels(part)
+            _limit(levels, max_levels)
+            return *_totals(part), levels
+
+        def merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+            return a[0] + b[0], a[1] + b[1], _limit(a[2] | b[2], max_levels)
+
+        if isinstance(data, Context):
+            sums, counts, levels = survey(data)
+        else:
+            sums, counts, levels = data.reduce(lambda chunk: survey(chunk.context), merge)
+        blank = cls(context.names, context.numeric, sums / np.maximum(counts, 1))
+        return blank._with(levels)
+
+    def extended(self, context: Context, max_levels: int = MAX_LEVELS) -> Self:
+        """This encoder with indicators appended for whatever in `context` is novel."""
+        found = _levels(self.conform(context))
+        _limit(found | set(self.indicators), max_levels)
+        return self._with(found)
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.numeric) + len(self.indicators)
+
+    @cached_property
+    def categorical(self) -> tuple[str, ...]:
+        numeric = set(self.numeric)
+        return tuple(name for name in self.columns if name not in numeric)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """A name for each feature, such as "age" or "device=phone"."""
+        return self.numeric + tuple(
+            f"{name} is missing" if level is None else f"{name}={level}"
+            for name, level in self.indicators
+        )
+
+    def conform(self, data: Any) -> Context:
+        """Any contexts as this encoder's columns, in its order and each of its kind."""
+        if not self.columns:
+            rows = data.shape[0] if hasattr(data, "shape") else len(as_context(data))
+            return Context((), np.empty((rows, 0)))
+        by_position = self._by_position(getattr(data, "columns", ()))
+        context = as_context(data, *(() if by_position else (self.columns, self.categorical)))
+        if context.names == self.columns and context.numeric == self.numeric:
+            return context
+        by_position = self._by_position(context.names)
+        if by_position and not context.categories and not self.categorical:
+            return Context(self.columns, context.numbers)
+        from bayesbandit.logs import frames
+
+        frame = context.to_frame()
+        if by_position:
+            frame = frame.set_axis(list(self.columns), axis=1)
+        parsed = {name: frames.numbers(frames.column(frame, name), name) for name in self.numeric}
+        return frames.frame_context(frame.assign(**parsed), self.columns, self.categorical)
+
+    def encode(self, data: Any) -> Encoded:
+        """Encode many rows. A complete numeric context comes back as it is, without a copy."""
+        context = self.conform(data)
+        numbers, rows = context.numbers, np.arange(len(context))
+        categories = dict(context.categories)
+        if not context.sparse and not all_finite(numbers):
+            gaps = np.isnan(numbers)
+            numbers = np.where(gaps, self.fill, numbers)
+            for column in np.flatnonzero(gaps.any(0)):
+                categories[self.numeric[column]] = Category(-gaps[:, column].astype(int), ("",))
+        if not categories and not self.indicators:
+            return Encoded(numbers)
+
+        novel = np.zeros((len(rows), len(self.columns)), dtype=bool)
+        hot_rows, hot_features = [rows[:0]], [rows[:0]]
+        for name, (codes, levels) in categories.items():
+            features = np.array([self._feature.get((name, x), -1) for x in (*levels, None)])[codes]
+            unknown = features < 0
+            present = name in self.numeric and codes >= 0
+            novel[:, self.columns.index(name)] = unknown & ~np.asarray(present)
+            hot_rows.append(rows[~unknown])
+            hot_features.append(features[~unknown])
+        hot = np.concatenate(hot_rows), np.concatenate(hot_features)
+        matrix = np.zeros((len(rows), self.width))
+        matrix[:, : len(self.numeric)] = numbers.toarray() if context.sparse else numbers
+        matrix[hot] = 1
+        return Encoded(matrix, novel if novel.any() else None)
+
+    def encode_row(self, values: Any) -> Encoded:
+        """Encode the `values` of one row, without pandas."""
+        if type(values) is np.ndarray:
+            return Encoded(values[None])
+        features, novel = [0.0] * self.width, None
+        for column, (name, place, value) in enumerate(
+            zip(self.columns, self._places, values, strict=True)
+        ):
+            if place < 0:
+                level = None if _is_missing(value) else text(value)
+            else:
+                number = value if type(value) is float else _number(value, name)
+                if math.isfinite(number):
+                    features[place] = number
+                    continue
+                if math.isinf(number):
+                    raise DataError(f"Column {name!r} is infinite. Use NaN for a missing value.")
+                features[place], level = self.fill[place], None
+            if (name, level) in self._feature:
+                features[self._feature[name, level]] = 1.0
+            else:
+                novel = np.zeros((1, len(values)), dtype=bool) if novel is None else novel
+                novel[0, column] = True
+        return Encoded(np.array(features, ndmin=2), novel)
+
+    def values(self, x: Any) -> Any:
+        """A copy of one mapping, Series or 1-D array, in the order of `columns`.
+
+        It is an array if the values are the features as they stand, and otherwise a list.
+        """
+        if type(x) is np.ndarray and x.shape == self._plain_shape and x.dtype.kind in "biuf":
+            row = x.astype(np.float64)
+            if math.isfinite(row.dot(row)):
+                return row
+        if not self.columns:
+            return []
+        if hasattr(x, "iloc") and x.ndim == 1:
+            names = x.index.tolist()
+            x = (
+                x.tolist()
+                if self._by_position(names)
+                else dict(zip(names, x.tolist(), strict=True))
+            )
+        if isinstance(x, Mapping):
+            named = x if self.columns[0] in x else {str(key): x[key] for key in x}
+            try:
+                return [named[name] for name in self.columns]
+            except KeyError as error:
+                raise DataError(
+                    f"There is no column {error.args[0]!r} in the context. Give each of "
+                    f"{list(self.columns)!r:.300}, with None for a missing value."
+                ) from None
+        values = x.tolist() if isinstance(x, np.ndarray) else x
+        if not isinstance(values, list | tuple) or len(values) != len(self.columns):
+            raise DataError(
+                f"Expected one context: a mapping, a Series or {len(self.columns)} values in the "
+                f"order {list(self.columns)!r:.300}."
+            )
+        return list(values)
+
+    def to_state(self) -> State:
+        return {name: getattr(self, name) for name in ("columns", "numeric", "fill", "indicators")}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        columns, numeric, indicators = state["columns"], state["numeric"], state["indicators"]
+        blank = cls.blank(columns, set(columns) - set(numeric))
+        if (blank.columns, blank.numeric) != (columns, numeric) or not all(
+            name in columns and isinstance(level, str | None) for name, level in indicators
+        ):
+            raise DataError("the encoder's columns disagree")
+        return cls(columns, numeric, checked(state["fill"], (len(numeric),)), indicators)
+
+    def _by_position(self, names: Collection[Any]) -> bool:
+        """Whether columns so named match by position: they do if either side came from an array."""
+        return (
+            len(names) == len(self.columns)
+            and self._unnamed in (self.columns, tuple(names))
+            and set(map(str, names)).isdisjoint(self.columns)
+        )
+
+    @cached_property
+    def _unnamed(self) -> tuple[str, ...]:
+        return numbered(len(self.columns))
+
+    def _with(self, found: set[Indicator]) -> Self:
+        def order(item: Indicator) -> tuple[int, bool, str]:
+            return self.columns.index(item[0]), item[1] is None, item[1] or ""
+
+        new = sorted(found - set(self.indicators), key=order)
+        return replace(self, indicators=self.indicators + tuple(new)) if new else self
+
+    @cached_property
+    def _feature(self) -> dict[Indicator, int]:
+        return {item: place for place, item in enumerate(self.indicators, len(self.numeric))}
+
+    @cached_property
+    def _places(self) -> list[int]:
+        places = {name: place for place, name in enumerate(self.numeric)}
+        return [places.get(name, -1) for name in self.columns]
+
+    @cached_property
+    def _plain_shape(self) -> tuple[int] | None:
+        return None if self.indicators or self.categorical else (self.width,)
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return False
+    return value is None or type(value).__name__ in ("NAType", "NaTType") or value != value
+
+
+def _number(value: Any, name: str) -> float:
+    try:
+        return float(value) if isinstance(value, Real) or not _is_missing(value) else math.nan
+    except (TypeError, ValueError, OverflowError):
+        raise DataError(
+            f"Column {name!r} is numeric, but holds {value!r:.60}. "
+            "Correct it, or list the column in `categorical`."
+        ) from None
+
+
+def _totals(context: Context) -> tuple[np.ndarray, np.ndarray]:
+    """The sum and the count of each numeric column's present values."""
+    sums = np.asarray(context.numbers.sum(0, dtype=np.float64))
+    counts = np.full(len(sums), len(context))
+    for column in np.flatnonzero(np.isnan(sums)):
+        values = context.numbers[:, column]
+        sums[column], counts[column] = np.nansum(values), np.isfinite(values).sum()
+    return sums, counts
+
+
+def _levels(context: Context) -> set[Indicator]:
+    found: set[Indicator] = set()
+    if not context.sparse and not all_finite(context.numbers):
+        gaps = np.isnan(context.numbers).any(0)
+        found = {(name, None) for name, gap in zip(context.numeric, gaps, strict=True) if gap}
+    for name, (codes, levels) in context.categories.items():
+        choices = (None, *levels)
+        found |= {(name, choices[code]) for code in np.flatnonzero(np.bincount(codes + 1))}
+    return found
+
+
+def _limit(found: set[Indicator], max_levels: int) -> set[Indicator]:
+    counts: dict[str, int] = {}
+    for name, _ in found:
+        counts[name] = counts.get(name, 0) + 1
+    for name, count in counts.items():
+        if count > max_levels:
+            raise DataError(
+                f"Column {name!r} has {count:,} levels; the limit is {max_levels:,}, since each "
+                "becomes a feature. If it identifies users, pass it as `user=` and not as "
+                "context. Otherwise group its rare levels."
+            )
+    return found

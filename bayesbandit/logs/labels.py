@@ -1,0 +1,68 @@
+"""Action labels and category levels, and the mapping from them to array positions."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.errors import DataError
+
+
+def plain(label: Any) -> Any:
+    """A NumPy scalar as its Python equivalent."""
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def text(label: Any) -> str:
+    """What a label is matched by: 7, 7.0 and "7" are one label, and "007" is another."""
+    label = plain(label)
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))
+    return str(label)
+
+
+class Labels(tuple[Any, ...]):
+    """A tuple of distinct labels that finds a label's position in constant time.
+
+    >>> Labels([3, 7]).positions([7.0, "3", "007"]).tolist()
+    [1, 0, -1]
+    """
+
+    def __init__(self, labels: Iterable[Hashable]) -> None:
+        self._exact = {label: position for position, label in enumerate(self)}
+        self._by_text = {text(label): position for position, label in enumerate(self)}
+        if len(self._exact) < len(self):
+            repeated = Counter(self).most_common(1)[0][0]
+            raise DataError(f"The label {repeated!r} is listed twice. List each one once.")
+
+    def __new__(cls, labels: Iterable[Hashable]) -> "Labels":
+        if isinstance(labels, str) or not isinstance(labels, Iterable):
+            raise DataError(f"Expected labels such as ['a', 'b'] or range(10), not {labels!r}.")
+        return super().__new__(cls, map(plain, labels))
+
+    def position(self, label: Any) -> int:
+        """Where `label` stands, or -1."""
+        found = self._exact.get(label)
+        return self._by_text.get(text(label), -1) if found is None else found
+
+    def positions(self, labels: Iterable[Any]) -> np.ndarray:
+        """Where each of `labels` stands, or -1."""
+        return np.array([self.position(label) for label in labels], dtype=np.int64)
+
+    def array(self) -> np.ndarray:
+        """The labels as a 1-D array, whatever their type."""
+        if {type(label) for label in self} in ({int}, {float}, {bool}):
+            numbers = np.array(self)
+            if numbers.tolist() == list(self):
+                return numbers
+        return np.fromiter(self, dtype=object, count=len(self))
+
+
+def ordered(labels: Iterable[Hashable]) -> Labels:
+    """Labels in sorted order, or by their text where they cannot be compared."""
+    found: list[Any] = [plain(label) for label in labels]
+    try:
+        return Labels(sorted(found))
+    except TypeError:
+        return Labels(sorted(found, key=text))

@@ -1,0 +1,209 @@
+"""A validated log of decisions, in memory."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesbandit.errors import DataError
+from bayesbandit.logs.context import Context
+from bayesbandit.logs.hashing import hash_numbers, hash_texts, mix, shuffled
+from bayesbandit.logs.labels import Labels, text
+from bayesbandit.logs.rows import Rows, add
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PER_ROW = (
+    "action",
+    "reward",
+    "propensity",
+    "weight",
+    "available",
+    "logging_probabilities",
+    "user",
+    "time",
+    "origin",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log(Rows):
+    """Rows of context, action, propensity and reward. Build one with a `from_` method.
+
+    Attributes
+    ----------
+    action
+        Each row's position in `actions`, which gives the order of every array.
+    weight
+        How many rows each one stands for, where the log was subsampled.
+    available, logging_probabilities
+        Over (row, action): what could be chosen, and the logger's whole distribution.
+    user, time
+        Integers: a hash of the user's id, and any number that rises with time.
+    action_features
+        One row for each action.
+    reward_range
+        The lowest and highest possible reward, where stated or where all rewards are 0 or 1.
+    origin
+        Identifies a row by the log it was first part of and its place there.
+    start, total
+        Where these rows begin in the log that they are a chunk of, and that log's length.
+    """
+
+    context: Context
+    action: np.ndarray
+    reward: np.ndarray
+    propensity: np.ndarray | None
+    actions: Labels
+    weight: np.ndarray | None = None
+    available: np.ndarray | None = None
+    logging_probabilities: np.ndarray | None = None
+    user: np.ndarray | None = None
+    time: np.ndarray | None = None
+    action_features: Context | None = None
+    reward_range: tuple[float, float] | None = None
+    estimated_propensities: bool = False
+    origin: np.ndarray | None = None
+    start: int = 0
+    total: int | None = None
+
+    @staticmethod
+    def from_arrays(
+        *,
+        context: Any = None,
+        action: Any,
+        reward: Any,
+        propensity: Any,
+        actions: Iterable[Hashable] | None = None,
+        categorical: Collection[str] = (),
+        **optional: Any,
+    ) -> "Log":
+        """Build a log from one array for each role.
+
+        `optional` takes `weight`, `available`, `logging_probabilities`, `user`, `time`,
+        `action_features` and `reward_range`.
+
+        >>> Log.from_arrays(action=["b", "a"], reward=[1, 0], propensity=[0.5, 0.5]).actions
+        ('a', 'b')
+        """
+        from bayesbandit.logs.validation import build_log
+
+        return build_log(context, action, reward, propensity, actions, categorical, {}, **optional)
+
+    @staticmethod
+    def from_frame(
+        frame: Any,
+        *,
+        action: str = "action",
+        reward: str = "reward",
+        propensity: str | None = "propensity",
+        context: Sequence[str] | None = None,
+        categorical: Collection[str] = (),
+        actions: Iterable[Hashable] | None = None,
+        **optional: Any,
+    ) -> "Log":
+        """Build a log from a DataFrame by naming its columns.
+
+        Only the columns listed in `context` are context, since a log also holds what was known
+        only after the decision. `optional` is as in `from_arrays`; a string names a column.
+        """
+        from bayesbandit.logs.validation import frame_log
+
+        roles = {"action": action, "reward": reward, "propensity": propensity, **optional}
+        return frame_log(frame, roles, context, categorical, actions)
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def __repr__(self) -> str:
+        mean = f", mean reward {np.average(self.reward, weights=self.weight):.4g}" if self else ""
+        return (
+            f"Log({len(self):,} rows, {len(self.actions):,} actions, "
+            f"{len(self.context.names):,} context columns{mean})"
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Columns action, reward and propensity, then the context."""
+        import pandas as pd
+
+        propensity = np.nan if self.propensity is None else self.propensity
+        action = self.actions.array()[self.action]
+        roles = pd.DataFrame({"action": action, "reward": self.reward, "propensity": propensity})
+        return pd.concat([roles, self.context.to_frame()], axis=1)
+
+    def propensities(self, purpose: str) -> np.ndarray:
+        """The propensities, or a `DataError` saying that `purpose` needs them."""
+        if self.propensity is None:
+            raise DataError(
+                f"{purpose} needs propensities, and the log has none. Log them, or accept "
+                "estimates with no guarantee from `bayesbandit.estimate_propensities(log)`."
+            )
+        return self.propensity
+
+    def take(self, rows: np.ndarray | slice) -> "Log":
+        """A log of the rows at these positions, or of those that a mask marks."""
+        return self._identified()._rows(rows, 0, None)
+
+    def chunks(self, rows: int) -> Iterator["Log"]:
+        """Consecutive views of at most `rows` rows: always at least one, which may be empty."""
+        for start in range(0, max(len(self), 1), rows):
+            yield self._rows(
+                slice(start, start + rows), self.start + start, self.total or len(self)
+            )
+
+    def reduce[T](self, summarise: Callable[["Log"], T], merge: Callable[[T, T], T] = add) -> T:
+        return summarise(self)
+
+    def filter(self, keep: Callable[["Log"], np.ndarray]) -> "Log":
+        return self.take(np.flatnonzero(keep(self)))
+
+    def head(self, rows: int = 5) -> "Log":
+        return self.take(slice(rows)) if rows else self._rows(slice(0), 0, None)
+
+    def in_memory(self, purpose: str, alternative: str) -> "Log":
+        return self
+
+    def lottery(self, seed: int, by_user: bool = True) -> np.ndarray:
+        """A uniform number in (0, 1) for each row, the same however the log is partitioned.
+
+        A user's rows share a number. Without users the numbers are evenly spaced, so that a
+        threshold cuts off an exact share of the rows.
+        """
+        key = hash_texts([str(seed)])[0]
+        if by_user and self.user is not None:
+            return ((mix(self.user ^ key) >> np.uint64(12)) + 0.5) / 2**52
+        total = self.total or len(self)
+        return (shuffled(self.start, len(self), total, key) + 0.5) / max(total, 1)
+
+    def moments(self) -> np.ndarray:
+        """Each row's time, or its place in the log where there is no time column."""
+        return self.start + np.arange(len(self)) if self.time is None else self.time
+
+    def outcome_hashes(self) -> np.ndarray:
+        """A hash of each row's action and reward."""
+        actions = hash_texts(text(label) for label in self.actions)[self.action]
+        return actions + hash_numbers(self.reward[:, None], hash_texts(["reward"]))
+
+    def fingerprint(self) -> int:
+        """This chunk's share of a hash of the whole log: the shares add up to it."""
+        places = np.arange(self.start, self.start + len(self), dtype=np.uint64)
+        return int(mix(self.outcome_hashes() + places).sum())
+
+    def origins(self, fingerprint: int | None = None) -> np.ndarray:
+        """Each row's `origin`. A chunk of a log that has none yet needs the whole's fingerprint."""
+        if self.origin is not None:
+            return self.origin
+        whole = np.uint64((self.fingerprint() if fingerprint is None else fingerprint) % 2**64)
+        return np.arange(self.start, self.start + len(self), dtype=np.uint64) + whole
+
+    def _identified(self) -> "Log":
+        if self.origin is None:
+            object.__setattr__(self, "origin", self.origins())
+        return self
+
+    def _rows(self, rows: np.ndarray | slice, start: int, total: int | None) -> "Log":
+        present = {name: getattr(self, name) for name in _PER_ROW}
+        taken = {name: values[rows] for name, values in present.items() if values is not None}
+        return replace(self, context=self.context.take(rows), start=start, total=total, **taken)

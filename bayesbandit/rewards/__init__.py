@@ -1,0 +1,5 @@
+"""PyMC models of the reward given context and action."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

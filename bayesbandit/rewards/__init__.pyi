@@ -1,0 +1,9 @@
+from .beta import BetaBernoulli as BetaBernoulli
+from .custom import Custom as Custom
+from .custom import ModelData as ModelData
+from .custom import check_model as check_model
+from .model import RewardModel as RewardModel
+from .regression import Hurdle as Hurdle
+from .regression import Linear as Linear
+from .regression import Logistic as Logistic
+from .regression import Poisson as Poisson
