@@ -1,1 +1,5 @@
-"""simulation."""
+"""Worlds with known truth, and experiments to run in them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

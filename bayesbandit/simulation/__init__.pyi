@@ -1,0 +1,2 @@
+from .streaming import Streaming as Streaming
+from .world import World as World
