@@ -1,15 +1,16 @@
-"""NUTS and ADVI on any PyMC model, and their draws as plain arrays that can be saved."""
+"""NUTS, ADVI and Laplace on any PyMC model, and their draws as plain arrays that can be saved."""
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayesbandit.errors import DataError
-from bayesbandit.inference.checks import Check
-from bayesbandit.progress import progress, watched
+from bayesbandit.inference.checks import Check, importance_check
+from bayesbandit.inference.density import Density, Gaussian, at_mode, variational
+from bayesbandit.progress import watched
 from bayesbandit.storage import State
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 CHAINS = 4
-ADVI_STEPS, ADVI_WINDOW = 40_000, 1_000
+CHECKED_DRAWS = 1_000  # The importance check needs this many, however few are kept.
 _KEPT_STATS = ("diverging", "energy", "lp", "tree_depth")
 
 
@@ -94,38 +95,36 @@ def advi(model: "pm.Model", names: Sequence[str], draws: int, seed: int | None) 
 
     The Gaussian keeps correlations unless there are too many parameters for that.
     """
-    import pymc as pm
-    import pytensor
+    density, rng = Density(model), np.random.default_rng(seed)
+    gaussian, settled, loss = variational(density, rng)
+    finding = f"The loss {'settled' if settled else 'was still falling'} after {len(loss):,} steps."
+    check = Check("convergence", settled, finding, "Use method='nuts'.")
+    return replace(_drawn(density, gaussian, names, draws, rng, check), loss=loss)
 
-    size = sum(value.size for value in model.initial_point().values())
-    rate = pytensor.shared(0.02)
-    with model:
-        fitter = (pm.FullRankADVI if size <= 500 else pm.ADVI)(random_seed=seed)
-    group = fitter.approx.groups[0]
-    for name in {
-        "L_tril",
-        "rho",
-    } & group.shared_params.keys():  # Start narrow, where steps are calm.
-        start = group.shared_params[name].get_value()
-        group.shared_params[name].set_value(np.where((start != 0) | (name == "rho"), -3.0, 0.0))
-    step = fitter.objective.step_function(score=True, obj_optimizer=pm.adam(learning_rate=rate))
 
-    windows: list[np.ndarray] = []
-    for _ in progress(range(ADVI_STEPS // ADVI_WINDOW), "ADVI"):
-        windows.append(np.array([step() for _ in range(ADVI_WINDOW)]))
-        if not np.isfinite(windows[-1]).all():
-            raise DataError("ADVI diverged. Use method='nuts', or tighten the model's priors.")
-        noise = windows[-1].std() * np.sqrt(2 / ADVI_WINDOW)
-        if len(windows) > 1 and windows[-2].mean() - windows[-1].mean() < 2 * noise:
-            rate.set_value(rate.get_value() / 3)
-        if converged := rate.get_value() < 2e-4:
-            break
+def laplace(model: "pm.Model", names: Sequence[str], draws: int, seed: int | None) -> Trace:
+    """Draw from the Gaussian that has the posterior's mode and its curvature there."""
+    density, rng = Density(model), np.random.default_rng(seed)
+    gaussian, peak = at_mode(density, rng)
+    finding = f"The search {'ended at' if peak else 'did not reach'} a peak of the posterior."
+    check = Check("convergence", peak, finding, "Use method='nuts'.")
+    return _drawn(density, gaussian, names, draws, rng, check)
 
-    posterior = fitter.approx.sample(draws, random_seed=seed)["posterior"]
-    finding = f"The loss {'settled' if converged else 'was still falling'} after {len(windows) * ADVI_WINDOW:,} steps."
-    checks = (Check("convergence", bool(converged), finding, "Use method='nuts'."),)
-    loss = np.concatenate(windows).reshape(-1, 50).mean(1)
-    return Trace({name: posterior[name].values for name in names}, {}, checks, loss)
+
+def _drawn(
+    density: Density,
+    gaussian: Gaussian,
+    names: Sequence[str],
+    draws: int,
+    rng: np.random.Generator,
+    convergence: Check,
+) -> Trace:
+    noise = rng.standard_normal((max(draws, CHECKED_DRAWS), len(gaussian.mean)))
+    points = gaussian.mean + gaussian.spread(noise)
+    log_weight = density(points)[0] - gaussian.log_density(noise)
+    values = {name: x[None] for name, x in density.variables(points[:draws], names).items()}
+    checks = convergence, importance_check(log_weight)
+    return Trace(values, {"log_weight": log_weight[None, :draws]}, checks)
 
 
 def _chain_checks(posterior: "xr.Dataset", diverging: np.ndarray) -> tuple[Check, ...]:
