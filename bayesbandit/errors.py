@@ -1,5 +1,7 @@
 """The one error that bad data raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,3 +27,14 @@ def refuse_rows(
         shown = [f"{row}: {value!r:.60}" for row, value in zip(shown, found, strict=True)]
     count = f"{len(rows):,} rows" if len(rows) > 1 else "1 row"
     raise DataError(f"Column {column!r} {problem} in {count} ({', '.join(shown)}). {remedy}")
+
+
+@contextmanager
+def refusing(problem: str) -> Iterator[None]:
+    """Turn whatever goes wrong while interpreting a file's contents into a `DataError`."""
+    try:
+        yield
+    except DataError:
+        raise
+    except Exception as error:
+        raise DataError(f"{problem} ({type(error).__name__}: {error!s:.200}).") from error

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesbandit.errors import DataError, refuse_rows
 from bayesbandit.logs.context import Category, Context, numeric_context
@@ -15,8 +16,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     """A pandas or Polars frame, a mapping of columns or a list of rows as a pandas frame."""
     if isinstance(data, pd.DataFrame):
         return data
-    if hasattr(data, "to_pandas"):
-        return data.to_pandas()
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
+        return pa.table(data).to_pandas(types_mapper=_exact_type, split_blocks=True)
     if not isinstance(data, Mapping | list | tuple):
         raise DataError(f"Expected a DataFrame or a 2-D array, not a {type(data).__name__}.")
     try:
@@ -38,7 +39,7 @@ def column(frame: pd.DataFrame, name: Any) -> pd.Series:
 def numbers(values: Any, name: str) -> np.ndarray:
     """A column as floats, with NaN for missing."""
     values = pd.Series(values, copy=False)
-    if not pd.api.types.is_numeric_dtype(values):
+    if values.dtype.kind not in "biuf":
         parsed = pd.to_numeric(values.astype(object), errors="coerce")
         bad = (parsed.isna() & values.notna()).to_numpy()
         refuse_rows(bad, name, "is not a number", "Correct those values.", values)
@@ -46,11 +47,29 @@ def numbers(values: Any, name: str) -> np.ndarray:
     return values.to_numpy(np.float64, na_value=np.nan)
 
 
-def category(values: Any) -> Category:
+def distinct(values: pd.Series, name: str) -> tuple[np.ndarray, list[Any]]:
+    """Each row's place among the values that occur, or -1 where it is missing, and those values."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        codes, levels = values.array.codes, values.cat.categories
+        used = np.zeros(len(levels) + 1, bool)
+        used[codes] = True
+        if used[:-1].all():
+            return codes, levels.tolist()
+    try:
+        codes, found = pd.factorize(values)
+    except (TypeError, NotImplementedError):
+        raise DataError(
+            f"Column {name!r} holds lists or objects. Give each of their items a column."
+        ) from None
+    return codes, found.tolist()
+
+
+def category(values: pd.Series, name: str) -> Category:
     """A column as a category, its levels being the texts of its values."""
-    codes, found = pd.factorize(values)
-    merged, levels = pd.factorize(np.array([text(value) for value in found], dtype=object))
-    return Category(np.append(merged, -1).astype(np.int32)[codes], tuple(levels))
+    codes, found = distinct(values, name)
+    levels: dict[str, int] = {}
+    merged = [levels.setdefault(text(value), len(levels)) for value in found]
+    return Category(np.array([*merged, -1], np.int32)[codes], tuple(levels))
 
 
 def frame_context(data: Any, names: Sequence[Any] | None, categorical: Collection[Any]) -> Context:
@@ -67,28 +86,35 @@ def frame_context(data: Any, names: Sequence[Any] | None, categorical: Collectio
         for name in chosen:
             column(frame, name)
 
-    kinds = [dtype.kind for dtype in frame.dtypes]
+    dtypes = frame.dtypes.tolist()
     categories = {}
     for name in chosen:
-        if name in declared or kinds[places[name]] not in "iuf":
+        if name in declared or dtypes[places[name]].kind not in "bf":
             values = frame.iloc[:, places[name]]
-            if values.dtype.kind in "mM" and name not in declared:
-                raise DataError(
-                    f"Column {name!r} holds times. Derive features from it, such as the hour, "
-                    "or pass it as `time=`."
-                )
-            if name in declared or not _holds_numbers(values):
-                categories[name] = category(values)
+            if name in declared or not _holds_numbers(values, name):
+                categories[name] = category(values, name)
     numeric = tuple(name for name in chosen if name not in categories)
     block = frame.iloc[:, [places[name] for name in numeric]]
     matrix = block.to_numpy(np.float64, na_value=np.nan)
     return Context(chosen, numeric_context(matrix, numeric).numbers, categories)
 
 
-def _holds_numbers(values: pd.Series) -> bool:
-    return values.dtype == object and pd.api.types.infer_dtype(values) in {
-        "integer",
-        "floating",
-        "mixed-integer-float",
-        "decimal",
-    }
+def _holds_numbers(values: pd.Series, name: str) -> bool:
+    """Whether a column is of numbers. Integers too long for a float to tell apart are ids."""
+    if values.dtype.kind in "mM":
+        raise DataError(
+            f"Column {name!r} holds times. Derive features from it, such as the hour, "
+            "or pass it as `time=`."
+        )
+    kind = "integer" if values.dtype.kind in "iu" else pd.api.types.infer_dtype(values)
+    if kind == "integer":
+        present = values.dropna()
+        return present.empty or -(2**53) <= int(present.min()) <= int(present.max()) <= 2**53
+    return kind in ("boolean", "floating", "mixed-integer-float", "decimal", "empty")
+
+
+def _exact_type(kind: pa.DataType) -> Any:
+    """By default a gap would turn 64-bit ids into floats, and each list into an object."""
+    if kind in (pa.int64(), pa.uint64(), pa.bool_()) or pa.types.is_nested(kind):
+        return pd.ArrowDtype(kind)
+    return None

@@ -1,6 +1,6 @@
 """Action labels and category levels, and the mapping from them to array positions."""
 
-from collections import Counter
+import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -11,6 +11,8 @@ from bayesbandit.errors import DataError
 
 def plain(label: Any) -> Any:
     """A NumPy scalar as its Python equivalent."""
+    if isinstance(label, np.datetime64):
+        label = label.astype("datetime64[us]")  # In nanoseconds it would become an integer.
     return label.item() if isinstance(label, np.generic) else label
 
 
@@ -19,7 +21,7 @@ def text(label: Any) -> str:
     label = plain(label)
     if isinstance(label, float) and label.is_integer():
         return str(int(label))
-    return str(label)
+    return unicodedata.normalize("NFC", str(label))
 
 
 class Labels(tuple[Any, ...]):
@@ -30,10 +32,17 @@ class Labels(tuple[Any, ...]):
     """
 
     def __init__(self, labels: Iterable[Hashable]) -> None:
-        self._exact = {label: position for position, label in enumerate(self)}
+        try:
+            self._exact = {label: position for position, label in enumerate(self)}
+        except TypeError as error:
+            raise DataError(f"Labels must be hashable, as text and numbers are: {error}") from None
         self._by_text = {text(label): position for position, label in enumerate(self)}
-        if len(self._exact) < len(self):
-            repeated = Counter(self).most_common(1)[0][0]
+        if min(len(self._exact), len(self._by_text)) < len(self):
+            repeated = next(
+                label
+                for position, label in enumerate(self)
+                if not position == self._exact[label] == self._by_text[text(label)]
+            )
             raise DataError(f"The label {repeated!r} is listed twice. List each one once.")
 
     def __new__(cls, labels: Iterable[Hashable]) -> "Labels":
@@ -43,7 +52,10 @@ class Labels(tuple[Any, ...]):
 
     def position(self, label: Any) -> int:
         """Where `label` stands, or -1."""
-        found = self._exact.get(label)
+        try:
+            found = self._exact.get(label)
+        except TypeError:
+            return -1
         return self._by_text.get(text(label), -1) if found is None else found
 
     def positions(self, labels: Iterable[Any]) -> np.ndarray:
@@ -60,8 +72,8 @@ class Labels(tuple[Any, ...]):
 
 
 def ordered(labels: Iterable[Hashable]) -> Labels:
-    """Labels in sorted order, or by their text where they cannot be compared."""
-    found: list[Any] = [plain(label) for label in labels]
+    """The distinct labels in sorted order, or by their text where they cannot be compared."""
+    found: list[Any] = list({text(label): plain(label) for label in labels}.values())
     try:
         return Labels(sorted(found))
     except TypeError:

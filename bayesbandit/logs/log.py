@@ -109,10 +109,20 @@ class Log(Rows):
         Only the columns listed in `context` are context, since a log also holds what was known
         only after the decision. `optional` is as in `from_arrays`; a string names a column.
         """
+        from bayesbandit.logs.frames import as_frame
+        from bayesbandit.logs.layout import Layout
         from bayesbandit.logs.validation import frame_log
 
-        roles = {"action": action, "reward": reward, "propensity": propensity, **optional}
-        return frame_log(frame, roles, context, categorical, actions)
+        roles = {"action": action, "reward": reward, "propensity": propensity, "actions": actions}
+        layout = Layout.of(context, categorical, **roles, **optional)
+        if hasattr(frame, "to_delayed"):
+            from bayesbandit.logs.partitioning import from_dask
+
+            return from_dask(frame, layout)
+        table = as_frame(frame)
+        layout = layout.recorded([table.attrs], table.columns)
+        layout.unused(table.columns)
+        return frame_log(table, layout)
 
     def __len__(self) -> int:
         return len(self.action)

@@ -1,39 +1,35 @@
 """The checks that a user's columns pass once, on their way into a `Log`."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesbandit.errors import DataError, refuse_rows
+from bayesbandit.errors import DataError, refuse_rows, refusing
 from bayesbandit.logs import frames
 from bayesbandit.logs.actions import action_table, availability, probability_matrix
 from bayesbandit.logs.context import Context, as_context
 from bayesbandit.logs.hashing import hash_texts
 from bayesbandit.logs.labels import Labels, ordered
+from bayesbandit.logs.layout import Layout
 from bayesbandit.logs.log import Log
 
 
-def frame_log(
-    data: Any,
-    roles: Mapping[str, Any],
-    context: Sequence[str] | None,
-    categorical: Collection[str],
-    actions: Iterable[Hashable] | None,
-) -> Log:
-    """Build a log from a frame. A role given as a string names one of its columns."""
-    frame = frames.as_frame(data)
-    names = {role: name for role, name in roles.items() if isinstance(name, str)}
-    values = {**roles, **{role: frames.column(frame, name) for role, name in names.items()}}
-    context = [context] if isinstance(context, str) else context
-    categorical = [categorical] if isinstance(categorical, str) else categorical
-    context = list(categorical) if context is None else list(context)
-    for role in ("action", "reward", "propensity"):
-        if names.get(role) in context:
-            raise DataError(f"Column {names[role]!r} is the {role}, so it cannot be context too.")
-    columns = frames.frame_context(frame, context, categorical)
-    return build_log(columns, actions=actions, categorical=(), names=names, **values)
+def frame_log(frame: pd.DataFrame, layout: Layout) -> Log:
+    """Build a log from the columns that `layout` names."""
+    values = {role: frames.column(frame, name) for role, name in layout.names.items()}
+    values = {"actions": None, **layout.given, **values}
+    names = layout.categorical if layout.context is None else layout.context
+    context = frames.frame_context(frame, names, layout.categorical)
+    log = build_log(context, categorical=(), names=layout.names, **values)
+    with refusing("The table's hashes of users or origins are damaged"):
+        hashes = {
+            role: frames.column(frame, name).to_numpy(np.uint64)
+            for role, name in layout.hashes.items()
+        }
+    return replace(log, estimated_propensities=layout.estimated_propensities, **hashes)
 
 
 def build_log(
@@ -114,7 +110,7 @@ def _series(values: Any, name: str, rows: int) -> pd.Series:
 def _actions(
     values: pd.Series, name: str, actions: Iterable[Hashable] | None
 ) -> tuple[np.ndarray, Labels]:
-    codes, found = pd.factorize(values)
+    codes, found = frames.distinct(values, name)
     refuse_rows(codes < 0, name, "is missing", "Drop the rows where nothing was shown.")
     labels = ordered(found) if actions is None else Labels(actions)
     codes = labels.positions(found)[codes]
@@ -152,7 +148,7 @@ def _weights(values: pd.Series, name: str) -> np.ndarray:
 
 
 def _users(values: pd.Series, name: str) -> np.ndarray:
-    codes, levels = frames.category(values)
+    codes, levels = frames.category(values, name)
     refuse_rows(codes < 0, name, "is missing", "Give each anonymous visit an id of its own.")
     return hash_texts(levels)[codes]
 

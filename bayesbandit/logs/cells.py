@@ -1,0 +1,154 @@
+"""The text in a file's cells as numbers, labels and levels.
+
+Each function works on a column's distinct texts, which are few for all but measurements.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesbandit.errors import refuse_rows
+from bayesbandit.logs.layout import Layout
+
+# Missing only among numbers: as text, "NA" is Namibia.
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "\\N")
+TRUTH = {"true": 1.0, "false": 0.0}
+ANSWERS = TRUTH | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+_GROUPS = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
+_NUMBER = {
+    mark: rf"[+-]?((([0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+)([{mark}][0-9]*)?|[{mark}][0-9]+)"
+    r"([eE][+-]?[0-9]+)?( ?%)?|(?i:inf|infinity))"
+    for mark, group in _GROUPS.items()
+}
+_OTHER = {".": ",", ",": "."}
+_IDENTIFIER = r"0[0-9]+|[+-]?[0-9]{16,}"  # As a number it would lose zeros or digits.
+
+
+def measured(layout: Layout) -> list[str]:
+    """The columns that may hold numbers, those that must hold them first."""
+    names = layout.names
+    numeric = [names[role] for role in ("propensity", "reward", "weight") if role in names]
+    labels = {names.get("action"), names.get("user"), *layout.categorical}
+    return numeric + [name for name in layout.context or () if name not in labels]
+
+
+def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
+    """The mark of the first column that has a number which can be read in only one way."""
+    for texts in columns:
+        for mark in ".,":
+            if _only_with(mark, texts.str.strip()).any():
+                return mark
+    return None
+
+
+def typed(frame: pd.DataFrame, layout: Layout, decimal: str | None, mark: str | None) -> Any:
+    """`frame` with each column of text read as its role requires.
+
+    `decimal` is the decimal mark if the user stated it, and `mark` the one seen so far.
+    """
+    texts = {name: _distinct(frame[name]) for name in frame if _is_text(frame[name])}
+    numeric = [name for name in measured(layout) if name in texts]
+    mark = decimal or mark or decimal_mark(texts[name][1] for name in numeric) or "."
+    columns = {}
+    for name, (codes, levels) in texts.items():
+        values = None
+        if name in numeric:
+            values = _numbers(codes, levels, name, mark, bool(decimal), layout)
+        elif name == layout.names.get("time"):
+            values = _moments(codes, levels, mark)
+        elif name in (layout.names.get("action"), layout.names.get("user"), *layout.categorical):
+            levels = _canonical(levels, mark)
+        columns[name] = _categorical(codes, levels) if values is None else values
+    return pd.DataFrame({name: columns.get(name, frame[name]) for name in frame}, copy=False)
+
+
+def as_labels(column: pd.Series) -> pd.Series:
+    """A column of texts as numbers, if they are all written just as Python writes numbers."""
+    levels = pd.Series(column.cat.categories)
+    for pattern, kind in ((r"0|-?[1-9][0-9]{0,19}", int), (r"-?[0-9]{1,15}(\.[0-9]+)?", float)):
+        if levels.str.fullmatch(pattern).all():
+            labels = [kind(level) for level in levels]
+            if [str(label).removesuffix(".0") for label in labels] == levels.tolist():
+                return column.cat.rename_categories(labels)
+    return column
+
+
+def _is_text(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype)
+
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Codes into the column's trimmed texts, the last of which is blank and has the code -1."""
+    values = column.astype("category").array
+    levels = pd.concat([pd.Series(values.categories, dtype="str"), pd.Series([""], dtype="str")])
+    levels = levels.reset_index(drop=True).str.strip()
+    return values.codes, levels if levels.str.isascii().all() else levels.str.normalize("NFC")
+
+
+def _categorical(codes: np.ndarray, levels: pd.Series) -> pd.Categorical:
+    merged, found = pd.factorize(levels.mask(levels == ""))
+    return pd.Categorical.from_codes(merged.astype(codes.dtype)[codes], found, validate=False)
+
+
+def _canonical(levels: pd.Series, mark: str) -> pd.Series:
+    """Levels spelled as they would be at serving time: "7.0" as "7" and "TRUE" as "True"."""
+    present = levels[levels != ""]
+    if present.str.lower().isin(TRUTH).all():
+        return levels.str.capitalize()
+    if present.str.fullmatch(rf"-?(0|[1-9][0-9]*)([{mark}][0-9]+)?").all():
+        return levels.str.replace(mark, ".").str.removesuffix(".0")
+    return levels
+
+
+def _only_with(mark: str, texts: pd.Series) -> pd.Series:
+    return texts.str.fullmatch(_NUMBER[mark]) & ~texts.str.fullmatch(_NUMBER[_OTHER[mark]])
+
+
+def _parsed(levels: pd.Series, mark: str) -> np.ndarray:
+    """Each text as a number, or NaN."""
+    digits = levels.where(levels.str.fullmatch(_NUMBER[mark]))
+    digits = digits.str.replace(f"{_GROUPS[mark]}|%", "", regex=True).str.replace(mark, ".")
+    numbers = digits.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+    return np.where(levels.str.endswith("%"), numbers / 100, numbers)
+
+
+def _numbers(
+    codes: np.ndarray, levels: pd.Series, name: str, mark: str, stated: bool, layout: Layout
+) -> np.ndarray | None:
+    """The column as numbers, or None if it is context and is better taken as categories."""
+
+    def refuse(bad: Any, problem: str, remedy: str) -> None:
+        if bad.any():
+            refuse_rows(np.asarray(bad)[codes], name, problem, remedy, levels.to_numpy()[codes])
+
+    is_context = name in (layout.context or ())
+    words = levels.str.lower().map(TRUTH if is_context else ANSWERS).to_numpy(np.float64)
+    numbers = np.where(np.isnan(words), _parsed(levels, mark), words)
+    read, missing = ~np.isnan(numbers), levels.isin(MISSING).to_numpy()
+    either = levels.str.fullmatch(_NUMBER[_OTHER[mark]]).to_numpy()
+    remedy = "Correct those values."
+    if is_context:
+        counts = np.bincount(codes.astype(np.int64) % len(levels), minlength=len(levels))
+        like_numbers, others = counts[read | either].sum(), counts[~(read | either | missing)].sum()
+        if like_numbers <= others and counts[levels != ""].any():
+            return None
+        if levels.str.fullmatch(_IDENTIFIER).any():
+            return None
+        remedy = "Correct those values, or list the column in `categorical`."
+    refuse(either & ~read, f"does not use the file's decimal mark {mark!r}", remedy)
+    refuse(~read & ~missing, "is not a number", remedy)
+    grouped = levels.str.contains(_OTHER[mark], regex=False)
+    if not stated and grouped.any() and not _only_with(mark, levels).any():
+        refuse(grouped, "could be thousands or decimals", "Pass decimal='.' or decimal=','.")
+    return numbers[codes]
+
+
+def _moments(codes: np.ndarray, levels: pd.Series, mark: str) -> np.ndarray | None:
+    """The column as numbers, or None if it holds anything else, such as dates."""
+    present = levels[:-1]
+    if codes.min(initial=0) >= 0 and present.str.fullmatch(r"-?[0-8]?[0-9]{1,18}").all():
+        return present.astype("int64[pyarrow]").to_numpy(np.int64)[codes]
+    numbers = _parsed(levels, mark)
+    return numbers[codes] if np.isfinite(numbers[levels != ""]).all() else None

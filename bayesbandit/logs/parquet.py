@@ -1,0 +1,113 @@
+"""Parquet files, and folders of them."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from bayesbandit.errors import DataError, refusing
+from bayesbandit.logs import files
+from bayesbandit.logs.frames import as_frame
+from bayesbandit.logs.layout import Layout
+from bayesbandit.logs.rows import Rows
+from bayesbandit.logs.validation import frame_log
+
+MAX_ROWS_WITHOUT_DASK = 10_000_000
+PARTITION_CELLS = 2**23  # Row groups are joined into partitions of up to this many values.
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some row groups of one file, and the values that its folders' names give to columns."""
+
+    path: Path
+    groups: tuple[int, ...]
+    rows: int
+    columns: dict[str, str]
+    keys: dict[str, Any]
+
+    def read(self) -> pd.DataFrame:
+        stored = [column for column in self.columns.values() if column not in self.keys]
+        with _reading(self.path), pq.ParquetFile(self.path) as file:
+            table = file.read_row_groups(self.groups, stored)
+        columns = {
+            name: table[column] if column in stored else pa.repeat(self.keys[column], len(table))
+            for name, column in self.columns.items()
+        }
+        return as_frame(pa.table(columns))
+
+
+def read_parquet(path: Path, layout: Layout) -> Rows:
+    """A file as a log in memory, and a folder as a partitioned one."""
+    pieces, layout = _pieces(path, layout)
+    if path.is_dir() and find_spec("dask"):
+        from bayesbandit.logs.partitioning import from_readers
+
+        return from_readers([piece.read for piece in pieces], layout)
+    rows = sum(piece.rows for piece in pieces)
+    if path.is_dir() and rows > MAX_ROWS_WITHOUT_DASK:
+        raise DataError(
+            f"{path.name} has {rows:,} rows, and a folder of over {MAX_ROWS_WITHOUT_DASK:,} is "
+            "read in partitions. Install the extra for that: pip install 'bayesbandit[dask]'."
+        )
+    return frame_log(pd.concat([piece.read() for piece in pieces], ignore_index=True), layout)
+
+
+def _pieces(path: Path, layout: Layout) -> tuple[list[Piece], Layout]:
+    """Pieces that each fit in memory, and the layout as filled in by the files' records."""
+    with _reading(path):
+        dataset = ds.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
+        fragments = sorted(dataset.get_fragments(), key=lambda file: _naturally(file.path))
+        if not fragments:
+            raise DataError(f"{path.name} has no Parquet files in it: the log is empty.")
+        header = [name for name in dataset.schema.names if not name.startswith("__")]
+        layout = layout.recorded([_attrs(file.physical_schema) for file in fragments], header)
+        places = files.located(layout.columns, header)
+        layout.unused(files.spare(header, places))
+        columns = {name: header[place] for name, place in places.items()}
+        return [piece for file in fragments for piece in _cut(file, columns)], layout
+
+
+def _cut(file: Any, columns: dict[str, str]) -> Iterator[Piece]:
+    keys = ds.get_partition_keys(file.partition_expression)
+    if absent := [x for x in columns.values() if x not in (*keys, *file.physical_schema.names)]:
+        raise DataError(f"There is no column {absent[0]!r} in {file.path}.")
+    groups: list[int] = []
+    rows = 0
+    for group in file.row_groups:
+        if groups and (rows + group.num_rows) * len(columns) > PARTITION_CELLS:
+            yield Piece(Path(file.path).absolute(), tuple(groups), rows, columns, keys)
+            groups, rows = [], 0
+        groups.append(group.id)
+        rows += group.num_rows
+    yield Piece(Path(file.path).absolute(), tuple(groups), rows, columns, keys)
+
+
+def _attrs(schema: pa.Schema) -> dict[str, Any]:
+    """The `attrs` of the frame that pandas wrote the file from."""
+    with refusing("The file's pandas metadata is damaged"):
+        return dict(json.loads((schema.metadata or {}).get(b"PANDAS_ATTRS", "{}")))
+
+
+def _naturally(path: str) -> list[Any]:
+    """Sorts part.2 before part.10."""
+    return [int(x) if place % 2 else x for place, x in enumerate(re.split("([0-9]+)", path))]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, MemoryError):
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{path.name} cannot be read as Parquet: {error}") from None
