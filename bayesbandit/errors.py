@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 SHOWN_ROWS = 3
+
+_first_row = ContextVar("first_row", default=0)
 
 
 class DataError(ValueError):
@@ -21,7 +24,7 @@ def refuse_rows(
         return
     rows = np.flatnonzero(bad)
     first = rows[:SHOWN_ROWS]
-    shown = [f"row {row}" for row in first]
+    shown = [f"row {row + _first_row.get()}" for row in first]
     if values is not None:
         found = np.asarray(values)[first].tolist()
         shown = [f"{row}: {value!r:.60}" for row, value in zip(shown, found, strict=True)]
@@ -38,3 +41,13 @@ def refusing(problem: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise DataError(f"{problem} ({type(error).__name__}: {error!s:.200}).") from error
+
+
+@contextmanager
+def rows_from(start: int) -> Iterator[None]:
+    """Have errors count rows from `start`, while checking a part of a longer log."""
+    token = _first_row.set(start)
+    try:
+        yield
+    finally:
+        _first_row.reset(token)

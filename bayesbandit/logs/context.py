@@ -54,7 +54,20 @@ class Context:
             name: pd.Categorical.from_codes(codes, pd.Index(levels, dtype="str"))
             for name, (codes, levels) in self.categories.items()
         }
-        return frame.assign(**categories)[list(self.names)]
+        return pd.concat([frame, pd.DataFrame(categories)], axis=1)[list(self.names)]
+
+
+def stacked(parts: Sequence[Context]) -> Context:
+    """The rows of dense contexts that have the same columns."""
+    categories = {}
+    for name in parts[0].categories:
+        places: dict[str, int] = {}
+        codes = []
+        for own, levels in (part.categories[name] for part in parts):
+            merged = [places.setdefault(level, len(places)) for level in levels]
+            codes.append(np.array([*merged, -1], np.int32)[own])
+        categories[name] = Category(np.concatenate(codes), tuple(places))
+    return Context(parts[0].names, np.concatenate([part.numbers for part in parts]), categories)
 
 
 def numbered(count: int) -> tuple[str, ...]:

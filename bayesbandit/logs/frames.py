@@ -91,7 +91,7 @@ def frame_context(data: Any, names: Sequence[Any] | None, categorical: Collectio
     for name in chosen:
         if name in declared or dtypes[places[name]].kind not in "bf":
             values = frame.iloc[:, places[name]]
-            if name in declared or not _holds_numbers(values, name):
+            if not holds_numbers(values, name, declared):
                 categories[name] = category(values, name)
     numeric = tuple(name for name in chosen if name not in categories)
     block = frame.iloc[:, [places[name] for name in numeric]]
@@ -99,8 +99,10 @@ def frame_context(data: Any, names: Sequence[Any] | None, categorical: Collectio
     return Context(chosen, numeric_context(matrix, numeric).numbers, categories)
 
 
-def _holds_numbers(values: pd.Series, name: str) -> bool:
-    """Whether a column is of numbers. Integers too long for a float to tell apart are ids."""
+def holds_numbers(values: pd.Series, name: str, categorical: Collection[str]) -> bool:
+    """Whether a column is numeric. Integers too long for a float to tell apart are ids."""
+    if name in categorical:
+        return False
     if values.dtype.kind in "mM":
         raise DataError(
             f"Column {name!r} holds times. Derive features from it, such as the hour, "

@@ -1,13 +1,14 @@
 """A validated log of decisions, in memory."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesbandit.errors import DataError
-from bayesbandit.logs.context import Context
+from bayesbandit.logs.context import Context, stacked
 from bayesbandit.logs.hashing import hash_numbers, hash_texts, mix, shuffled
 from bayesbandit.logs.labels import Labels, text
 from bayesbandit.logs.rows import Rows, add
@@ -103,11 +104,12 @@ class Log(Rows):
         categorical: Collection[str] = (),
         actions: Iterable[Hashable] | None = None,
         **optional: Any,
-    ) -> "Log":
-        """Build a log from a DataFrame by naming its columns.
+    ) -> Any:
+        """Build a log from a pandas or Polars DataFrame, or a `PartitionedLog` from a Dask one.
 
         Only the columns listed in `context` are context, since a log also holds what was known
         only after the decision. `optional` is as in `from_arrays`; a string names a column.
+        A frame from `to_frame` remembers its own context and optional columns.
         """
         from bayesbandit.logs.frames import as_frame
         from bayesbandit.logs.layout import Layout
@@ -124,6 +126,17 @@ class Log(Rows):
         layout.unused(table.columns)
         return frame_log(table, layout)
 
+    @staticmethod
+    def from_obp(feedback: Mapping[str, Any], **optional: Any) -> Any:
+        """Build a log from Open Bandit Pipeline's dict, or a `SlateLog` from its slate dict.
+
+        Several positions become the categorical context column "position". `optional` is as in
+        `from_arrays`.
+        """
+        from bayesbandit.logs.obp import from_obp
+
+        return from_obp(feedback, **optional)
+
     def __len__(self) -> int:
         return len(self.action)
 
@@ -135,13 +148,25 @@ class Log(Rows):
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        """Columns action, reward and propensity, then the context."""
-        import pandas as pd
+        """Columns action, reward and propensity, then the context, then any optional columns.
 
-        propensity = np.nan if self.propensity is None else self.propensity
-        action = self.actions.array()[self.action]
-        roles = pd.DataFrame({"action": action, "reward": self.reward, "propensity": propensity})
-        return pd.concat([roles, self.context.to_frame()], axis=1)
+        `Log.from_frame` gives the same log back, with no other arguments.
+        """
+        from bayesbandit.logs.exporting import to_frame
+
+        return to_frame(self)
+
+    def to_parquet(self, path: str | os.PathLike[str]) -> None:
+        """Write a file from which `read_log(path)` gives the same log back."""
+        from bayesbandit.logs.exporting import to_parquet
+
+        to_parquet(self, path)
+
+    def to_obp(self) -> dict[str, Any]:
+        """Open Bandit Pipeline's dict. A context column "position" becomes its position."""
+        from bayesbandit.logs.obp import to_obp
+
+        return to_obp(self)
 
     def propensities(self, purpose: str) -> np.ndarray:
         """The propensities, or a `DataError` saying that `purpose` needs them."""
@@ -217,3 +242,11 @@ class Log(Rows):
         present = {name: getattr(self, name) for name in _PER_ROW}
         taken = {name: values[rows] for name, values in present.items() if values is not None}
         return replace(self, context=self.context.take(rows), start=start, total=total, **taken)
+
+
+def joined(logs: Sequence[Log]) -> Log:
+    """Chunks of one log, as one."""
+    present = [name for name in _PER_ROW if getattr(logs[0], name) is not None]
+    columns = {name: np.concatenate([getattr(log, name) for log in logs]) for name in present}
+    context = stacked([log.context for log in logs])
+    return replace(logs[0], context=context, start=0, total=None, **columns)

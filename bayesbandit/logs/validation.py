@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesbandit.errors import DataError, refuse_rows, refusing
-from bayesbandit.logs import frames
+from bayesbandit.logs import frames, lists
 from bayesbandit.logs.actions import action_table, availability, probability_matrix
 from bayesbandit.logs.context import Context, as_context
 from bayesbandit.logs.hashing import hash_texts
@@ -68,6 +68,11 @@ def build_log(
     if len(context) != rows:
         raise DataError(f"The context has {len(context):,} rows, but there are {rows:,} actions.")
 
+    if "available" in names:
+        available = lists.as_mask(available, names["available"], labels)
+    if "logging_probabilities" in names:
+        name = names["logging_probabilities"]
+        logging_probabilities = lists.as_matrix(logging_probabilities, name, len(labels))
     mask = availability(available, labels, rows)
     if mask is not None:
         name, remedy = names.get("available", "available"), "A logged action was available."
