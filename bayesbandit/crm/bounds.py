@@ -1,0 +1,146 @@
+"""Lower bounds on the value of the very policy served, for rewards rescaled to [0, 1].
+
+That policy averages a few fixed draws of the weights. A PAC-Bayes bound holds for such an
+average once the KL divergence is replaced by the draws' mean log density ratio: the exponential
+moment behind the bound is the same for one draw, and by Jensen's inequality covers their mean.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesbandit.logs.log import Log
+from bayesbandit.logs.rows import Rows, add
+from bayesbandit.policies.policy import Policy
+
+GROUPS = 2**16
+THEOREM_SHARE = 0.01  # Of the risk. Theorem 1 pays ln(n) nats anyway, and is rarely the tighter.
+
+
+class Bound(NamedTuple):
+    name: str
+    lower: float
+    kl: float
+    rows: int
+
+
+def smoothing_bound(
+    mean_log: np.ndarray, smoothing: np.ndarray, nats: float, count: float
+) -> np.ndarray:
+    """Logarithmic smoothing (Sakhi et al., 2024), from the mean of `ln(1 + smoothing * term)`.
+
+    It bounds the mean expectation of `count` independent terms, none negative. `nats` is the KL
+    term plus `ln(1 / risk)`.
+    """
+    return np.expm1(mean_log - nats / count) / smoothing
+
+
+def theorem_1_bound(estimate: float, rows: int, truncation: float, kl: float, risk: float) -> float:
+    """Theorem 1 of London and Sandler (2019), from the truncated-IPS estimate of the reward."""
+    slack = (kl + np.log(rows / risk)) / (truncation * max(rows - 1, 1e-9))
+    return float(estimate - np.sqrt(2 * max(1 / truncation - estimate, 0) * slack) - 2 * slack)
+
+
+def independent_rows(log: Rows) -> bool:
+    """Whether each row is a draw of its own from the traffic."""
+    return log.head(0).user is None and log.head(0).weight is None
+
+
+def held_out_bounds(
+    policy: Policy, held: Rows, rehearsal: Rows, truncation: float, risk: float, seed: int
+) -> list[Bound]:
+    """Bounds from rows that had no part in the policy, whose prior is then the policy itself.
+
+    `rehearsal` is other rows, about as many, on which the smoothing is chosen.
+    """
+    actual, practice = (_grouped(policy, log, truncation, seed) for log in (held, rehearsal))
+    bounds = []
+    if independent_rows(held):
+        share, estimate = THEOREM_SHARE * risk, actual.truncated / len(held)
+        lower = theorem_1_bound(estimate, len(held), truncation, 0, share)
+        bounds, risk = [Bound("Theorem 1, held-out rows", lower, 0.0, len(held))], risk - share
+
+    traffic = actual.rows.mean()
+    if held.head(0).weight is not None:
+        # The traffic that the rows stand for is itself an estimate, and must be bounded above.
+        most, risk = max(map(_heaviest, (held, rehearsal))), risk / 2
+        short, short_in_practice = (most * x.rows - x.weight for x in (actual, practice))
+        traffic = most * traffic - max(_mean_at_least(short, short_in_practice, risk), 0)
+    lower = _mean_at_least(actual.gain, practice.gain, risk) / float(traffic)
+    return [*bounds, Bound("logarithmic smoothing, held-out rows", lower, 0.0, len(held))]
+
+
+def whole_log_bounds(
+    policy: Policy, log: Rows, truncation: float, kl: float, risk: float
+) -> list[Bound]:
+    """Bounds from the training rows themselves, for a prior that was fixed before the log."""
+    rows, share = len(log), THEOREM_SHARE * risk
+    smoothings = 2.0 ** -np.arange(-1, np.log2(rows) / 2 + 3)
+
+    def summarise(chunk: Log, chance: np.ndarray, reward: np.ndarray) -> tuple[np.ndarray, float]:
+        propensity = chunk.propensities("A guarantee")
+        logs = chance @ np.log1p(np.outer(reward / propensity, smoothings))
+        return logs, chance @ (reward / np.maximum(propensity, truncation))
+
+    logs, truncated = _summed(policy, log, summarise)
+    nats = kl + np.log(len(smoothings) / (risk - share))
+    smoothed = float(smoothing_bound(logs / rows, smoothings, nats, rows).max())
+    theorem = theorem_1_bound(truncated / rows, rows, truncation, kl, share)
+    return [
+        Bound("Theorem 1, whole log", theorem, kl, rows),
+        Bound("logarithmic smoothing, whole log", smoothed, kl, rows),
+    ]
+
+
+class _Groups(NamedTuple):
+    """Sums over independent groups: a row each or, in a large log, many. No user is in two."""
+
+    gain: np.ndarray
+    weight: np.ndarray
+    rows: np.ndarray
+    truncated: float
+
+
+def _grouped(policy: Policy, log: Rows, truncation: float, seed: int) -> _Groups:
+    count = min(len(log), GROUPS) if log.head(0).user is None else GROUPS
+
+    def summarise(chunk: Log, chance: np.ndarray, reward: np.ndarray) -> _Groups:
+        gain, propensity = chance * reward, chunk.propensities("A guarantee")
+        weight = np.ones(len(chunk)) if chunk.weight is None else chunk.weight
+        group = (count * chunk.lottery(seed)).astype(int)
+        sums = [np.bincount(group, x, count) for x in (weight * gain / propensity, weight, None)]
+        return _Groups(sums[0], sums[1], sums[2], np.sum(gain / np.maximum(propensity, truncation)))
+
+    gain, weight, rows, truncated = _summed(policy, log, summarise)
+    return _Groups(gain[rows > 0], weight[rows > 0], rows[rows > 0], truncated)
+
+
+def _summed[T](
+    policy: Policy, log: Rows, summarise: Callable[[Log, np.ndarray, np.ndarray], T]
+) -> T:
+    """Add up summaries of a chunk, the policy's chance of each logged action, and the rewards."""
+    low, high = log.reward_range or (0, 1)
+
+    def scored(chunk: Log) -> T:
+        paid, chance = np.flatnonzero(chunk.reward > low), np.zeros(len(chunk))
+        available = None if chunk.available is None else chunk.available[paid]
+        chances = policy.probability_matrix(chunk.context.take(paid), available)
+        chance[paid] = chances[np.arange(len(paid)), chunk.action[paid]]
+        return summarise(chunk, chance, (chunk.reward - low) / (high - low))
+
+    return log.reduce(lambda part: reduce(add, map(scored, part.chunks(2**14))))
+
+
+def _mean_at_least(terms: np.ndarray, practice: np.ndarray, risk: float) -> float:
+    """The smoothing bound on `terms`, at the smoothing that would have been best on `practice`."""
+    nats, count = -np.log(risk), len(terms)
+    grid = 2.0 ** np.arange(-16, 2, 0.25) / (practice.mean() if practice.any() else 1)
+    rehearsed = np.array([np.log1p(x * practice).sum() for x in grid]) / max(len(practice), 1)
+    best = grid[smoothing_bound(rehearsed, grid, nats, count).argmax()]
+    return float(smoothing_bound(np.log1p(best * terms).mean(), best, nats, count))
+
+
+def _heaviest(log: Rows) -> float:
+    return log.reduce(lambda chunk: np.asarray(chunk.weight).max(initial=0), max)
