@@ -13,7 +13,8 @@ from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.labels import Labels
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.softmax import SoftmaxPolicy
-from bayesbandit.simulation.world import World, stream
+from bayesbandit.simulation.bandit import Bandit
+from bayesbandit.simulation.seeds import stream
 
 # Each genre's pull, in log odds, on a visitor 15 years older and on a late evening.
 GENRES = {
@@ -77,7 +78,7 @@ class Tastes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Streaming(World):
+class Streaming(Bandit):
     """24 titles in six genres, shown to visitors with a country, device, age and hour.
 
     About one visit in ten ends in a play under `logger`, which favours what is popular and knows
@@ -140,7 +141,7 @@ class Streaming(World):
         tastes, count = self._tastes[0], len(self.actions)
         popularity = tastes.appeal + stream(self.seed, "popularity").normal(0, 0.55, len(TITLES))
         popularity[OLD_TITLES:] = popularity[:OLD_TITLES].min()
-        encoder = Encoder.fit(Streaming()._contexts(1_000, stream(0, "contexts")))
+        encoder = Encoder.fit(Streaming()._visitors(1_000, 0))
         weights = np.zeros((encoder.width, len(TITLES)))
         weights[encoder.features.index("age")] = slope = 0.3 * tastes.by_age / 15
         bias = popularity - 40 * slope
