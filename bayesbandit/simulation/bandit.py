@@ -96,7 +96,7 @@ class Bandit(World[Log]):
                 label, propensity, _ = decide(x)
                 actions.append(action := places[label])
                 propensities.append(propensity)
-                hear([(x, label, rewards.item(row, action))])
+                hear(x, label, rewards.item(row, action))
             taken = np.arange(len(some)), np.array(actions)
             parts.append((taken[1], rewards[taken], np.array(propensities)))
             regrets.append(expected.max(1) - expected[taken])

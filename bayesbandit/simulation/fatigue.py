@@ -61,6 +61,10 @@ class Fatigue(World[SlateLog]):
     def encoder(self) -> Encoder:
         return Encoder.blank(["step", "fatigue"])
 
+    @property
+    def decisions(self) -> int:
+        return self.steps
+
     @cached_property
     def myopic(self) -> Policy:
         """The rule that a perfect bandit arrives at: whatever is likeliest to be played now."""
@@ -107,7 +111,8 @@ class Fatigue(World[SlateLog]):
                 outcomes.append((x, label, played))
                 visits.append((fatigue, action, played, propensity))
                 fatigue = after[fatigue][action]
-            hear(outcomes)
+            for outcome in outcomes:
+                hear(*outcome)
         table = np.reshape(visits, (rounds, self.steps, 4))
         expected = self._plays[table[..., 0].astype(int), table[..., 1].astype(int)].sum(1)
         log = self._logged(table)

@@ -57,7 +57,10 @@ def run(
         world._places(original)
         policy = copy.deepcopy(original)
         policy.reseed(int(stream(seed, "policy").integers(2**62)))
-        return world._play(policy, rounds, seed, _listener(policy, batch, delay))
+        if batch == 1 and not delay:
+            return world._play(policy, rounds, seed, policy.update)
+        hear = _late(policy.update, batch * world.decisions, delay * world.decisions)
+        return world._play(policy, rounds, seed, hear)
 
     listed = seed_list(seeds)
     played = [one for row in trials(trial, policies, listed) for one in row]
@@ -74,15 +77,15 @@ def run(
     return xr.Dataset(variables, coords, {"world": repr(world), "batch": batch, "delay": delay})
 
 
-def _listener(policy: Policy, batch: int, delay: int) -> Listener:
+def _late(update: Listener, batch: int, delay: int) -> Listener:
+    """After every `batch` outcomes, pass on all but the latest `delay`."""
     waiting: deque[Any] = deque()
-    rounds, update = itertools.count(1), policy.update
+    heard = itertools.count(1)
 
-    def hear(outcomes: list[Any]) -> None:
-        waiting.append(outcomes)
-        if next(rounds) % batch == 0:
+    def hear(*outcome: Any) -> None:
+        waiting.append(outcome)
+        if next(heard) % batch == 0:
             while len(waiting) > delay:
-                for x, action, reward in waiting.popleft():
-                    update(x, action, reward)
+                update(*waiting.popleft())
 
     return hear

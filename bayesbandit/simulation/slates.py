@@ -66,6 +66,10 @@ class Slates(World[SlateLog]):
         return self.world.encoder
 
     @property
+    def decisions(self) -> int:
+        return len(self.attention)
+
+    @property
     def action_features(self) -> "pd.DataFrame | None":
         return self.world.action_features
 
@@ -90,7 +94,7 @@ class Slates(World[SlateLog]):
             played = rng.random(action.shape) < self._expected(np.take_along_axis(rates, action, 1))
             marginals = np.zeros((*action.shape, len(self.actions)))
             places = list(self._places(policy).values())
-            marginals[..., places] = policy.slate_marginals(some, len(self.attention))
+            marginals[..., places] = policy.slate_marginals(some, self.decisions)
             marginal = np.take_along_axis(marginals, action[..., None], 2)[..., 0]
             parts.append(
                 (action, played, conditional, marginal.clip(conditional.prod(1)[:, None], 1))
@@ -99,7 +103,7 @@ class Slates(World[SlateLog]):
 
     def _play(self, policy: Policy, rounds: int, seed: int, hear: Listener) -> Played[SlateLog]:
         context, rng = self.world._visitors(rounds, seed), stream(seed, "rewards")
-        places, size, slates, regrets = self._places(policy), len(self.attention), [], []
+        places, size, slates, regrets = self._places(policy), self.decisions, [], []
         for some, rates in self.world._blocks(context, np.arange(rounds)):
             # Since attention falls, the highest rates in order are the best slate at any rivalry.
             best = self._expected(-np.sort(-rates)[:, :size]).sum(1)
@@ -110,7 +114,8 @@ class Slates(World[SlateLog]):
                 played = (rng.random(size) < expected).astype(float).tolist()
                 slates.append((action, played, slate.conditional, slate.marginal))
                 regrets.append(best[row] - expected.sum())
-                hear([(x, *pair) for pair in zip(slate.actions, played, strict=True)])
+                for label, reward in zip(slate.actions, played, strict=True):
+                    hear(x, label, reward)
         log = self._logged(context, *map(np.array, zip(*slates, strict=True)))
         return Played(log.reward, np.array(regrets), log)
 
@@ -124,7 +129,7 @@ class Slates(World[SlateLog]):
         self, policy: Policy, context: Context, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """What `decide_slate` does, for all rows at once: actions and conditional propensities."""
-        size, rows = len(self.attention), np.arange(len(context))
+        size, rows = self.decisions, np.arange(len(context))
         if len(self._places(policy)) < size:
             raise DataError(
                 f"A slate of {size} cannot be filled from {len(policy.actions)} actions."

@@ -20,8 +20,8 @@ from bayesbandit.rewards.model import RewardModel
 if TYPE_CHECKING:
     import pandas as pd
 
-# Takes the (context, action, reward) of each decision of a round that has just ended.
-type Listener = Callable[[list[tuple[Any, Hashable, float]]], None]
+# Takes the context, action and reward of each decision, once its round has ended.
+type Listener = Callable[[Any, Hashable, float], None]
 
 
 class Played[L](NamedTuple):
@@ -59,6 +59,11 @@ class World[L](ABC):
     @abstractmethod
     def _play(self, policy: Policy, rounds: int, seed: int, hear: Listener) -> Played[L]:
         """Ask a live policy for each decision in turn. Any policy meets the same luck."""
+
+    @property
+    def decisions(self) -> int:
+        """How many actions a round takes."""
+        return 1
 
     @property
     def action_features(self) -> "pd.DataFrame | None":
@@ -105,9 +110,12 @@ class World[L](ABC):
 def requests(policy: Policy, context: Context) -> list[Any]:
     """Each row in the form that the policy's `decide` reads fastest."""
     context = policy.encoder.conform(context)
-    if context.categories:
-        return context.to_frame().to_numpy(object).tolist()
-    return list(context.numbers)
+    if not context.categories:
+        return list(context.numbers)
+    columns = dict(zip(context.numeric, context.numbers.T, strict=True))
+    for name, (codes, levels) in context.categories.items():
+        columns[name] = np.array([*levels, None], object)[codes]
+    return list(zip(*(columns[name].tolist() for name in context.names), strict=True))
 
 
 def check_counts(least: int = 1, **counts: Any) -> None:
