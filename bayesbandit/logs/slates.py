@@ -186,6 +186,12 @@ class SlateLog:
         rewards = self.slots.reward
         return np.add.reduceat(rewards, self.starts) if self.slot_rewards else rewards[self.starts]
 
+    def to_obp(self) -> dict[str, Any]:
+        """Open Bandit Pipeline's dict for slates, which `Log.from_obp` reads back."""
+        from bayesbandit.logs.obp import to_obp
+
+        return to_obp(self)
+
     def take(self, keep: np.ndarray) -> "SlateLog":
         """The slates that a mask marks."""
         rows = keep[self.slate]

@@ -1,0 +1,170 @@
+"""How much the log can say about a target, and the checks that the verdict obeys."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from bayesbandit.evaluation import headline
+from bayesbandit.evaluation.headline import Baseline
+from bayesbandit.evaluation.octaves import Octaves
+from bayesbandit.inference.checks import Check
+
+FEWEST_ROWS, FEWEST_REWARDED = 10, 3
+HEAVY_TAIL, ROWS_DESPITE_TAIL = 0.7, 50
+MOST_UNSUPPORTED, TOLERANCE = 0.05, 0.1
+TAIL = 3_000
+
+
+@dataclass(frozen=True)
+class Largest:
+    """The largest weights, in rising order."""
+
+    weights: np.ndarray
+
+    @staticmethod
+    def of(weights: np.ndarray) -> "Largest":
+        if len(weights) > TAIL:
+            weights = np.sort(weights)[-TAIL - 1 :].copy()
+        return Largest(np.sort(weights))
+
+    def __add__(self, other: "Largest") -> "Largest":
+        return Largest.of(np.concatenate([self.weights, other.weights]))
+
+    def pareto_k(self, rows: int) -> float:
+        """The shape of the tail, by Zhang and Stephens' (2009) fit. NaN if there is no tail."""
+        size = min(int(np.ceil(min(rows / 5, 3 * np.sqrt(rows)))), len(self.weights) - 1)
+        excess = self.weights[len(self.weights) - size :] - self.weights[-size - 1]
+        excess = excess[excess > 1e-6 * abs(self.weights[-1])]
+        count = len(excess)
+        if count < 5 or excess[0] > (1 - 1e-6) * excess[-1]:
+            return np.nan
+        points = 30 + int(np.sqrt(count))
+        offsets = 1 - np.sqrt(points / (np.arange(points) + 0.5))
+        rates = 1 / excess[-1] + offsets / (3 * excess[int(count / 4 + 0.5) - 1])
+        shapes = np.log1p(-rates[:, None] * excess).mean(1)
+        rate = softmax(count * (np.log(-rates / shapes) - shapes - 1)) @ rates
+        return float((count * np.log1p(-rate * excess).mean() + 5) / (count + 10))
+
+
+class Overlap(NamedTuple):
+    """Diagnostics of the importance weights.
+
+    Attributes
+    ----------
+    effective_rows
+        How many rows of the target's own log would be worth as much.
+    rewarded_rows
+        The same count for the rows whose rewards carry the estimate.
+    mean_weight, uniform_mean_weight
+        Of this target and of a uniform one. Both should be near 1.
+    pareto_k
+        The shape of the weights' tail; above 0.7 is heavy. NaN if they have no tail.
+    unsupported
+        The target's probability on actions that the logger never took.
+    histogram
+        For each range of weights from `lower` to `upper`: its `rows`, their `share` of the log,
+        the `target_share` they stand for, and their mean `reward`. Weights of 0 are left out.
+    """
+
+    effective_rows: float
+    rewarded_rows: float
+    mean_weight: float
+    max_weight: float
+    pareto_k: float
+    unsupported: float
+    uniform_mean_weight: float
+    histogram: pd.DataFrame
+
+
+def diagnose(
+    weights: Octaves, largest: Largest, unsupported: float, uniform: float, baseline: Baseline
+) -> Overlap:
+    side, low = weights.positive, baseline.range[0]
+    mass = side.u.sum() - weights.negative.u.sum()
+    squares = side.uu.sum() + weights.negative.uu.sum()
+    carried = side.squares(low).sum()
+    histogram = {
+        "lower": 2.0**side.octave,
+        "upper": 2.0 ** (side.octave + 1),
+        "rows": side.rows.astype(int),
+        "share": side.v / baseline.total,
+        "target_share": side.u / baseline.total,
+        "reward": side.ur / side.u,
+    }
+    return Overlap(
+        float(max(mass, 0) ** 2 / squares) if squares else 0.0,
+        float((side.ur.sum() - low * side.u.sum()) ** 2 / carried) if carried else 0.0,
+        float(mass / baseline.total),
+        float(largest.weights[-1]),
+        largest.pareto_k(int(baseline.sums.rows)),
+        unsupported,
+        uniform,
+        pd.DataFrame(histogram),
+    )
+
+
+def checks(
+    overlap: Overlap, weights: Octaves, uniform_error: float, baseline: Baseline
+) -> tuple[Check, ...]:
+    """A failed check rules out "ship"."""
+    o, error = overlap, headline.mass(weights, baseline)[1]
+    closer = "Log more rows, explore more, or keep the policy closer to the logger."
+    short = headline.unexplained(1 - o.mean_weight, error, baseline) > MOST_UNSUPPORTED
+    over = o.mean_weight - headline.CHANCE * error > 1 + TOLERANCE
+    tail = "have no tail" if np.isnan(o.pareto_k) else f"have a Pareto k of {o.pareto_k:.2f}"
+    return (
+        Check(
+            "effective sample size",
+            o.effective_rows >= FEWEST_ROWS,
+            f"The log is worth {o.effective_rows:,.1f} rows of this policy's own "
+            f"(at least {FEWEST_ROWS} needed).",
+            closer,
+        ),
+        Check(
+            "rewarded rows",
+            o.rewarded_rows >= FEWEST_REWARDED,
+            f"In effect {o.rewarded_rows:,.1f} rewarded rows carry the estimate "
+            f"(at least {FEWEST_REWARDED} needed).",
+            closer,
+        ),
+        Check(
+            "mean weight",
+            not (short or over),
+            f"The mean weight is {o.mean_weight:.3g}, "
+            + ("too far from 1 for chance." if short or over else "and should be near 1."),
+            "The policy goes where the logger does not, or the propensities are wrong.",
+        ),
+        Check(
+            "Pareto k",
+            not (o.pareto_k > HEAVY_TAIL and o.effective_rows < ROWS_DESPITE_TAIL),
+            f"The weights {tail} (limit {HEAVY_TAIL} with under {ROWS_DESPITE_TAIL} "
+            "effective rows).",
+            closer,
+        ),
+        Check(
+            "support",
+            o.unsupported <= MOST_UNSUPPORTED,
+            f"{o.unsupported:.1%} of the policy's probability is on actions that the logger "
+            f"never took (limit {MOST_UNSUPPORTED:.0%}).",
+            "Let the logger explore those actions, or take them out of the policy.",
+        ),
+        *_propensities(o.uniform_mean_weight, uniform_error, short, baseline),
+    )
+
+
+def _propensities(mean: float, error: float, short: bool, baseline: Baseline) -> list[Check]:
+    """A low mean can also be a logger that skips actions: harmless if the target skips them too."""
+    if np.isnan(mean):
+        return []
+    finding = f"A uniform policy's mean weight is {mean:.3g}, and should be near 1."
+    high = mean - headline.CHANCE * error > 1 + TOLERANCE
+    low = headline.unexplained(1 - mean, error, baseline) > TOLERANCE
+    if high:
+        finding += " The propensities cannot be right."
+    elif low:
+        finding += " The propensities cannot be right, unless the logger rules some actions out."
+    remedy = "Log the probability with which the action was drawn, after every filter and rule."
+    return [Check("propensities", not (high or (low and short)), finding, remedy)]

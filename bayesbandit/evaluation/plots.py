@@ -1,0 +1,110 @@
+"""Figures of evaluations. Each returns a Matplotlib `Figure`, or draws on the axes given."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesbandit.evaluation.intervals import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from bayesbandit.evaluation.comparison import Comparison
+    from bayesbandit.evaluation.result import Evaluation
+
+POLICY, LOGGER, LOSS = "#1f6fb2", "#767676", "#c8553d"
+
+
+def overview(result: "Evaluation") -> "Figure":
+    """`lift`, `estimates` and `weights` side by side, under the verdict."""
+    figure = _figure(12, 3.8)
+    for draw, axes in zip((lift, estimates, weights), figure.subplots(1, 3), strict=True):
+        draw(result, axes)
+    figure.suptitle(_title(result.verdict, result))
+    return figure
+
+
+def lift(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
+    """The posterior of the lift, with its interval beneath."""
+    axes = _axes(axes)
+    low, high = np.quantile(result.lift_draws, [0.002, 0.99])
+    shares, edges = np.histogram(result.lift_draws, 50, (low, high))
+    heights, colours = shares / shares.max(), np.where(edges[1:] + edges[:-1] > 0, POLICY, LOSS)
+    axes.bar(edges[:-1], heights, np.diff(edges), align="edge", color=colours, alpha=0.75)
+    axes.plot(result.lift[1:], [-0.06, -0.06], color="black")
+    axes.plot(result.lift.value, -0.06, "o", color="black")
+    axes.axvline(0, color=LOGGER, linestyle="--")
+    axes.set(xlabel="Lift over the logger", yticks=[])
+    axes.locator_params(axis="x", nbins=5)
+    axes.spines["left"].set_visible(False)
+    return _owner(axes)
+
+
+def estimates(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
+    """The headline and each estimator, against the logger's value."""
+    others = result.estimates.drop(index="on_policy", errors="ignore")
+    rows = {"headline": Estimate(result.value, result.lower, result.upper)}
+    rows |= {name: Estimate(*row) for name, *row in others.itertuples()}
+    return _forest(_axes(axes), rows, result.logger.value, "Expected reward (dashed: the logger)")
+
+
+def weights(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
+    """For each size of weight, its share of the log's rows and of the policy's probability."""
+    axes, found = _axes(axes), result.overlap.histogram
+    logged = found["share"]
+    bars: dict[str, Any] = {"width": found["upper"] - found["lower"], "align": "edge", "alpha": 0.6}
+    axes.bar(found["lower"], logged, color=LOGGER, label="Logged rows", **bars)
+    axes.bar(
+        found["lower"], found["target_share"], color=POLICY, label="Policy's probability", **bars
+    )
+    axes.set(
+        xlim=(found["lower"].to_numpy().min(initial=0.5), found["upper"].to_numpy().max(initial=2))
+    )
+    axes.set(xscale="log", xlabel="Importance weight", ylabel="Share")
+    axes.legend(frameon=False)
+    return _owner(axes)
+
+
+def ranking(comparison: "Comparison", axes: "Axes | None" = None) -> "Figure":
+    """Each policy's lift, best first."""
+    results = comparison.results
+    axes = _axes(axes, 1.4 + 0.35 * len(results))
+    axes.set_title(_title(comparison.verdict, results[comparison.best]))
+    return _forest(axes, {name: r.lift for name, r in results.items()}, 0, "Lift over the logger")
+
+
+def _forest(axes: "Axes", rows: Mapping[Any, Estimate], reference: float, label: str) -> "Figure":
+    value, lower, upper = np.array(list(rows.values())).T
+    places, colours = np.arange(len(rows)), [POLICY] + ["black"] * (len(rows) - 1)
+    axes.hlines(places, lower, upper, colors=colours)
+    axes.scatter(value, places, color=colours, zorder=3)
+    axes.axvline(reference, color=LOGGER, linestyle="--")
+    axes.set_yticks(places, [f"{name!s:.40}" for name in rows], parse_math=False)
+    axes.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+    axes.locator_params(axis="x", nbins=5)
+    return _owner(axes)
+
+
+def _title(verdict: str, result: "Evaluation") -> str:
+    caveat = " (estimated propensities: no guarantee)" if result.estimated_propensities else ""
+    return f"Verdict: {verdict}{caveat}"
+
+
+def _figure(width: float, height: float) -> "Figure":
+    import matplotlib.pyplot as plt
+
+    figure = plt.figure(figsize=(width, height), layout="constrained")
+    plt.close(figure)  # Made by pyplot so that notebooks show it; closed so that they do it once.
+    return figure
+
+
+def _axes(axes: "Axes | None", height: float = 3.2) -> "Axes":
+    axes = _figure(6.4, height).subplots() if axes is None else axes
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _owner(axes: "Axes") -> Any:
+    return axes.figure

@@ -1,0 +1,104 @@
+"""The first pass over a log: what it holds about the logger and about each target."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesbandit.evaluation.headline import Baseline
+from bayesbandit.evaluation.intervals import Sums
+from bayesbandit.evaluation.octaves import Octaves
+from bayesbandit.evaluation.overlap import Largest
+from bayesbandit.evaluation.predictions import Modelled
+from bayesbandit.evaluation.targets import ByAction
+from bayesbandit.evaluation.terms import Terms, groups, row_counts
+from bayesbandit.logs.log import Log
+
+
+class Logger(NamedTuple):
+    """`uniform` sums a uniform target's weights, and `exposure` the rows of each action."""
+
+    baseline: Baseline
+    uniform: Sums | None
+    exposure: np.ndarray
+
+
+class Target(NamedTuple):
+    """One target's sums.
+
+    Attributes
+    ----------
+    exposure
+        Its total probability for each action.
+    outside
+        Its total probability where the logger's is known to be 0, or NaN if that is not known.
+    spread
+        See `Modelled.spread`. Empty unless the reward model is a posterior.
+    distances
+        How much probability it places differently from each of the targets.
+    """
+
+    weights: Octaves
+    changes: Octaves
+    largest: Largest
+    exposure: np.ndarray
+    outside: float
+    spread: np.ndarray
+    distances: np.ndarray
+
+
+class Surveyed(NamedTuple):
+    """A chunk's sums, and its terms for the second pass."""
+
+    logger: Logger
+    targets: tuple[Target, ...]
+    terms: tuple[Terms, ...]
+
+
+def baseline_of(
+    terms: Terms, propensity: np.ndarray, stated: tuple[float, float] | None
+) -> Baseline:
+    ends = float(terms.r.min(initial=np.inf)), float(terms.r.max(initial=-np.inf))
+    rarest = float((terms.counts / propensity).max(initial=0))
+    return Baseline(terms.octaves(np.ones(len(terms.r))), *ends, rarest, stated)
+
+
+def weights_of(terms: Terms) -> tuple[Octaves, Octaves, Largest]:
+    return terms.octaves(terms.w), terms.difference(1.0), Largest.of(terms.w)
+
+
+def survey(chunk: Log, targets: Sequence[ByAction], model: ByAction | None) -> Surveyed:
+    propensity, logged = chunk.propensities("Evaluating"), (np.arange(len(chunk)), chunk.action)
+    counts, group, reward = row_counts(chunk), groups(chunk), np.ascontiguousarray(chunk.reward)
+    matrices = [target(chunk) for target in targets]
+    predicted = None if model is None else model(chunk)
+
+    found, all_terms = [], []
+    for chances, distances in zip(matrices, _distances(matrices, counts), strict=True):
+        direct = None if predicted is None else np.einsum("ra,ra->r", chances, predicted)
+        q = None if predicted is None else predicted[logged]
+        terms = Terms(chances[logged] / propensity, reward, counts, group, direct, q)
+        outside = np.nan
+        if chunk.logging_probabilities is not None and not chunk.estimated_propensities:
+            inside = chances[:, : len(chunk.actions)] * (chunk.logging_probabilities > 0)
+            outside = counts @ (chances.sum(1) - inside.sum(1)).round(12)
+        spread = (
+            model.spread(chunk, chances, counts) if isinstance(model, Modelled) else np.zeros(0)
+        )
+        found.append(Target(*weights_of(terms), counts @ chances, outside, spread, distances))
+        all_terms.append(terms)
+
+    offered = len(chunk.actions) if chunk.available is None else chunk.available.sum(1)
+    logger = Logger(
+        baseline_of(terms, propensity, chunk.reward_range),
+        Sums.of(1 / (offered * propensity), counts, group),
+        np.bincount(chunk.action, counts, chances.shape[1]),
+    )
+    return Surveyed(logger, tuple(found), tuple(all_terms))
+
+
+def _distances(matrices: Sequence[np.ndarray], counts: np.ndarray) -> np.ndarray:
+    distances = np.zeros((len(matrices), len(matrices)))
+    for first, second in zip(*np.triu_indices(len(matrices), 1), strict=True):
+        distances[first, second] = (counts @ np.abs(matrices[first] - matrices[second])).sum() / 2
+    return distances + distances.T
