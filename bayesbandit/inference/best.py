@@ -108,3 +108,36 @@ def among_draws(values: np.ndarray, temperature: float, available: np.ndarray | 
             for draw in range(draws):
                 chances[row, action] += (scores[action, draw] == top[draw]) / ties[draw]
     return chances / draws
+
+
+@jit
+def rate_grid(alpha: np.ndarray, beta: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """A grid of rates for each row of Beta distributions, laid out in arcsine units."""
+    grids = np.empty((len(alpha), CELLS + 1))
+    mean, sd = np.empty(alpha.shape[1]), np.empty(alpha.shape[1])
+    for row in range(len(alpha)):
+        for action in range(len(mean)):
+            strength = alpha[row, action] + beta[row, action]
+            angle = math.asin(math.sqrt(alpha[row, action] / strength))
+            mean[action] = angle if offered[row, action] else -np.inf
+            sd[action] = 0.5 / math.sqrt(strength + 1)
+        fill_grid(mean, sd, grids[row])
+        low, high = max(grids[row, 0], 0.0), min(grids[row, -1], math.pi / 2)
+        squeeze = (high - low) / (grids[row, -1] - grids[row, 0])
+        for point in range(CELLS, -1, -1):
+            angle = low + (grids[row, point] - grids[row, 0]) * squeeze
+            grids[row, point] = max(math.sin(angle) ** 2, 1e-12)
+    return grids
+
+
+@jit
+def among_cdfs(cdf: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """For independent scores whose CDFs on a grid are given over (row, point, action)."""
+    chances, log_cdf = np.empty(offered.shape), np.zeros((cdf.shape[1] + 1, cdf.shape[2]))
+    for row in range(len(cdf)):
+        for point in range(cdf.shape[1]):
+            for action in range(cdf.shape[2]):
+                value = cdf[row, point, action] if offered[row, action] else 1.0
+                log_cdf[point, action] = math.log(max(value, 1e-300))
+        share(log_cdf, chances[row])
+    return chances

@@ -36,7 +36,7 @@ class Posterior(ABC):
     name
         The reward model, such as "Logistic".
     method
-        "nuts", "advi", "laplace", "conjugate" or "prior".
+        "nuts", "advi", "laplace", "conjugate", "prior", or "filter" once updates took over.
     reason
         Why that method was used.
     rows
@@ -204,3 +204,10 @@ class Posterior(ABC):
         labels = self.actions if actions is None else Labels(actions)
         posterior = self.including(labels, action_table(features, labels))
         return posterior, labels, posterior.actions.positions(labels)
+
+
+def coordinates(labels: Labels) -> list[Any]:
+    """Labels as PyMC and ArviZ can index by them: as they are if they are of one plain type."""
+    if {type(label) for label in labels} in ({int}, {str}):
+        return list(labels)
+    return [repr(label) for label in labels]

@@ -1,8 +1,8 @@
 """From named context columns to the numbers that a model reads."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -16,6 +16,10 @@ from bayesbandit.logs.rows import Rows
 from bayesbandit.storage import State, checked
 
 MAX_LEVELS = 1_000
+LARGEST = 1e100  # Sums of the squares of larger numbers would overflow.
+
+# A log holds a boolean column as numbers, so its levels go by either name.
+_TRUTHS: dict[str | None, str | None] = {"True": "1", "False": "0", "1": "True", "0": "False"}
 
 type Indicator = tuple[str, str | None]  # A column and one of its levels; None is "missing".
 
@@ -40,13 +44,15 @@ class Encoder:
     """Matches columns by name. The features are the numeric columns, then the indicators.
 
     Numbers keep their units. A missing number takes its column's `fill` and sets an indicator.
-    A level or a gap that has no indicator sets none, and is reported as novel.
+    A level or a gap that has no indicator sets none, and is reported as novel. An `untyped`
+    column has shown no value yet, and is a category until its first one is a number.
     """
 
     columns: tuple[str, ...]
     numeric: tuple[str, ...]
     fill: np.ndarray
     indicators: tuple[Indicator, ...] = ()
+    untyped: tuple[str, ...] = ()
 
     @classmethod
     def blank(cls, context: int | Sequence[str], categorical: Collection[str] = ()) -> Self:
@@ -59,30 +65,32 @@ class Encoder:
         return cls(columns, numeric, np.zeros(len(numeric)))
 
     @classmethod
+    def undecided(cls, context: int | Sequence[str], categorical: Collection[str] = ()) -> Self:
+        """As `blank`, but a named column's kind waits for its first value."""
+        blank = cls.blank(context, categorical)
+        if not isinstance(context, Collection):
+            return blank
+        return cls(blank.columns, (), np.zeros(0), untyped=blank.numeric)
+
+    @classmethod
     def fit(cls, data: Rows | Context, max_levels: int = MAX_LEVELS) -> Self:
         """The encoder of a log's context, or of a table such as the action features."""
         context = data if isinstance(data, Context) else data.head(0).context
-
-        def survey(part: Context) -> tuple[Any, ...]:
-            levels = _levels(part)
-            _limit(levels, max_levels)
-            return *_totals(part), levels
-
-        def merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-            return a[0] + b[0], a[1] + b[1], _limit(a[2] | b[2], max_levels)
-
-        if isinstance(data, Context):
-            sums, counts, levels = survey(data)
-        else:
-            sums, counts, levels = data.reduce(lambda chunk: survey(chunk.context), merge)
+        sums, counts, levels = _survey(data, lambda part: part, max_levels)
         blank = cls(context.names, context.numeric, sums / np.maximum(counts, 1))
         return blank._with(levels)
 
-    def extended(self, context: Context, max_levels: int = MAX_LEVELS) -> Self:
-        """This encoder with indicators appended for whatever in `context` is novel."""
-        found = _levels(self.conform(context))
+    def extended(self, data: Rows | Context, max_levels: int = MAX_LEVELS) -> Self:
+        """This encoder with features added for whatever in a log or context is novel."""
+        typed = self._typed(data) if self.untyped and isinstance(data, Context) else self
+        found = _survey(data, typed.conform, max_levels)[2]
         _limit(found | set(self.indicators), max_levels)
-        return self._with(found)
+        return typed._with(found)
+
+    def refilled(self, means: np.ndarray) -> Self:
+        """With these as the fills of the numeric columns that have had no gap yet."""
+        settled = [(name, None) in self._feature for name in self.numeric]
+        return replace(self, fill=np.where(settled, self.fill, means))
 
     @cached_property
     def width(self) -> int:
@@ -121,6 +129,20 @@ class Encoder:
         parsed = {name: frames.numbers(frames.column(frame, name), name) for name in self.numeric}
         return frames.frame_context(frame.assign(**parsed), self.columns, self.categorical)
 
+    def context_of(self, rows: Sequence[Any]) -> Context:
+        """The `values` of some rows as a context."""
+        declared = [name for name in self.categorical if name not in self.untyped]
+        table = np.empty((len(rows), len(self.columns)), object)
+        for place, row in enumerate(rows):
+            table[place] = np.fromiter(row, object)
+        return as_context(table, self.columns, declared) if self.columns else self.conform(table)
+
+    def indicator_codes(self, data: Any) -> np.ndarray:
+        """Over (row, categorical column), the feature that a value sets, or -1."""
+        context = self.conform(data)
+        found = [self._lookup(name, context.categories[name]) for name in self.categorical]
+        return np.array(found, dtype=np.int64).reshape(len(found), len(context)).T
+
     def encode(self, data: Any) -> Encoded:
         """Encode many rows. A complete numeric context comes back as it is, without a copy."""
         context = self.conform(data)
@@ -129,17 +151,17 @@ class Encoder:
         if not context.sparse and not all_finite(numbers):
             gaps = np.isnan(numbers)
             numbers = np.where(gaps, self.fill, numbers)
-            for column in np.flatnonzero(gaps.any(0)):
-                categories[self.numeric[column]] = Category(-gaps[:, column].astype(int), ("",))
+            for place in np.flatnonzero(gaps.any(0)):
+                categories[self.numeric[place]] = Category(-gaps[:, place].astype(int), ("",))
         if not categories and not self.indicators:
             return Encoded(numbers)
 
         novel = np.zeros((len(rows), len(self.columns)), dtype=bool)
         hot_rows, hot_features = [rows[:0]], [rows[:0]]
-        for name, (codes, levels) in categories.items():
-            features = np.array([self._feature.get((name, x), -1) for x in (*levels, None)])[codes]
+        for name, column in categories.items():
+            features = self._lookup(name, column)
             unknown = features < 0
-            present = name in self.numeric and codes >= 0
+            present = name in self.numeric and column.codes >= 0
             novel[:, self.columns.index(name)] = unknown & ~np.asarray(present)
             hot_rows.append(rows[~unknown])
             hot_features.append(features[~unknown])
@@ -161,11 +183,11 @@ class Encoder:
                 level = None if _is_missing(value) else text(value)
             else:
                 number = value if type(value) is float else _number(value, name)
-                if math.isfinite(number):
+                if -LARGEST < number < LARGEST:
                     features[place] = number
                     continue
-                if math.isinf(number):
-                    raise DataError(f"Column {name!r} is infinite. Use NaN for a missing value.")
+                if not math.isnan(number):
+                    raise DataError(f"Column {name!r} holds {number}. Use NaN for a missing value.")
                 features[place], level = self.fill[place], None
             if (name, level) in self._feature:
                 features[self._feature[name, level]] = 1.0
@@ -181,7 +203,7 @@ class Encoder:
         """
         if type(x) is np.ndarray and x.shape == self._plain_shape and x.dtype.kind in "biuf":
             row = x.astype(np.float64)
-            if math.isfinite(row.dot(row)):
+            if row.dot(row) < LARGEST**2:
                 return row
         if not self.columns:
             return []
@@ -210,7 +232,7 @@ class Encoder:
         return list(values)
 
     def to_state(self) -> State:
-        return {name: getattr(self, name) for name in ("columns", "numeric", "fill", "indicators")}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -220,7 +242,27 @@ class Encoder:
             name in columns and isinstance(level, str | None) for name, level in indicators
         ):
             raise DataError("the encoder's columns disagree")
-        return cls(columns, numeric, checked(state["fill"], (len(numeric),)), indicators)
+        untyped = tuple(name for name in blank.categorical if name in state["untyped"])
+        return cls(columns, numeric, checked(state["fill"], (len(numeric),)), indicators, untyped)
+
+    def _typed(self, context: Context) -> Self:
+        """With the kind settled of each untyped column that has a value in `context`."""
+        if self._by_position(context.names):
+            context = Context(self.columns, context.numbers) if not context.categories else context
+        fills = dict(zip(self.numeric, self.fill, strict=True))
+        for name, total, count in zip(context.numeric, *_totals(context), strict=True):
+            if name in self.untyped and count:
+                fills[name] = total / count
+        shown = {name for name, (codes, _) in context.categories.items() if (codes >= 0).any()}
+        numeric = tuple(name for name in self.columns if name in fills)
+        untyped = tuple(name for name in self.untyped if name not in fills.keys() | shown)
+        return replace(
+            self, numeric=numeric, fill=np.array([fills[x] for x in numeric]), untyped=untyped
+        )
+
+    def _lookup(self, name: str, column: Category) -> np.ndarray:
+        features = [self._feature.get((name, level), -1) for level in (*column.levels, None)]
+        return np.array(features)[column.codes]
 
     def _by_position(self, names: Collection[Any]) -> bool:
         """Whether columns so named match by position: they do if either side came from an array."""
@@ -238,12 +280,13 @@ class Encoder:
         def order(item: Indicator) -> tuple[int, bool, str]:
             return self.columns.index(item[0]), item[1] is None, item[1] or ""
 
-        new = sorted(found - set(self.indicators), key=order)
+        new = sorted(found - self._feature.keys(), key=order)
         return replace(self, indicators=self.indicators + tuple(new)) if new else self
 
     @cached_property
     def _feature(self) -> dict[Indicator, int]:
-        return {item: place for place, item in enumerate(self.indicators, len(self.numeric))}
+        places = {item: place for place, item in enumerate(self.indicators, len(self.numeric))}
+        return {(name, _TRUTHS.get(x, x)): place for (name, x), place in places.items()} | places
 
     @cached_property
     def _places(self) -> list[int]:
@@ -269,6 +312,21 @@ def _number(value: Any, name: str) -> float:
             f"Column {name!r} is numeric, but holds {value!r:.60}. "
             "Correct it, or list the column in `categorical`."
         ) from None
+
+
+def _survey(
+    data: Rows | Context, read: Callable[[Context], Context], max_levels: int
+) -> tuple[Any, ...]:
+    """`_totals` and `_levels` of a whole log or context."""
+
+    def one(context: Context) -> tuple[Any, ...]:
+        context = read(context)
+        return *_totals(context), _limit(_levels(context), max_levels)
+
+    def merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+        return a[0] + b[0], a[1] + b[1], _limit(a[2] | b[2], max_levels)
+
+    return one(data) if isinstance(data, Context) else data.reduce(lambda x: one(x.context), merge)
 
 
 def _totals(context: Context) -> tuple[np.ndarray, np.ndarray]:

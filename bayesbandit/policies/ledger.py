@@ -65,7 +65,7 @@ class Ledger:
                 if entry.available is not None:
                     available[row] = np.pad(entry.available[0], (0, len(actions)))[: len(actions)]
         return Log.from_arrays(
-            context=encoder.conform([entry.values for entry in entries]),
+            context=encoder.context_of([entry.values for entry in entries]),
             action=actions.array()[[entry.action for entry in entries]],
             reward=[missing if entry.reward is None else entry.reward for entry in entries],
             propensity=[entry.propensity for entry in entries],

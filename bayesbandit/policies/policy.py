@@ -19,6 +19,7 @@ from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoded, Encoder
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.log import Log
+from bayesbandit.logs.rows import Rows
 from bayesbandit.logs.seen import Seen
 from bayesbandit.policies import slates
 from bayesbandit.policies.choosing import evenly, pick, pick_each
@@ -177,10 +178,12 @@ class Policy(ABC):
         with self._lock:
             self._learn(self.encoder.values(x), self._position(action), _finite(reward))
 
-    def update_from(self, log: Log) -> None:
+    def update_from(self, log: Rows) -> None:
         """Learn from every row of a log, in place."""
+        if not isinstance(log, Rows):
+            raise DataError(f"Expected a Log, not a {type(log).__name__}. See `Log.from_frame`.")
         with self._lock:
-            self._learn_from(log)
+            self._learn_from(log.in_memory("`update_from`", "the reward model's `fit`"))
 
     def reward(self, id: str, reward: float) -> None:
         """Learn from the reward of an earlier decision. Each takes one, in any order."""
@@ -299,11 +302,14 @@ class Policy(ABC):
     def _chunked(self, context: Context, mask: np.ndarray | None) -> Iterator[np.ndarray]:
         if not len(context):
             yield np.empty((0, len(self.actions)))
-        step = max(CHUNK_CELLS // max(len(self.actions), self.encoder.width // 8), 1)
+        step = max(self._chunk_rows(), 1)
         for start in range(0, len(context), step):
             rows = slice(start, start + step)
             x = self.encoder.encode(context.take(rows))
             yield self._chances(x, None if mask is None else np.array(mask[rows]))
+
+    def _chunk_rows(self) -> int:
+        return CHUNK_CELLS // max(len(self.actions), self.encoder.width // 8)
 
     def _chances(self, x: Encoded, mask: np.ndarray | None) -> np.ndarray:
         chances = self._rule(x, mask)

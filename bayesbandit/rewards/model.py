@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, ClassVar, Literal
 
+from bayesbandit.errors import DataError
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.logs.rows import Rows
 
@@ -53,3 +54,13 @@ class RewardModel(ABC):
         action_features: Any = None,
     ) -> Posterior:
         """The posterior before any data. `context` is a count of numeric columns, or names."""
+
+
+def check_method(log: Rows, method: str, known: tuple[str, ...], draws: int) -> None:
+    """Refuse what `fit` cannot work with."""
+    if not isinstance(log, Rows):
+        raise DataError(f"Expected a Log, not a {type(log).__name__}. See `Log.from_frame`.")
+    if method not in ("auto", *known):
+        raise ValueError(f"`method` must be one of {('auto', *known)}, not {method!r}.")
+    if draws < 100:
+        raise ValueError(f"`draws` must be at least 100, not {draws}.")
