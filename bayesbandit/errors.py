@@ -1,8 +1,10 @@
 """The one error that bad data raises."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,3 +53,8 @@ def rows_from(start: int) -> Iterator[None]:
         yield
     finally:
         _first_row.reset(token)
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's code that led here."""
+    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))

@@ -1,6 +1,7 @@
 """Data laid out by action: what is available, probabilities, and the actions' own features."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,23 @@ from bayesbandit.logs.context import Context, as_context
 from bayesbandit.logs.labels import Labels
 
 SUM_TOLERANCE = 1e-4
+INTEGER_MASK = "holds 0s and 1s, which would be taken for actions. Give a mask as booleans."
 
 
 def offered(available: Any, actions: Labels) -> np.ndarray:
     """One request's actions, given as labels or as a boolean for each action, as a mask."""
     if isinstance(available, str) or not isinstance(available, Iterable):
         raise DataError(f"`available` must be a collection of actions, not {available!r}.")
+    if _is_keyed(available):
+        available = [label for label, is_offered in available.items() if is_offered]
     labels = list(available)
-    if len(labels) == len(actions) and all(isinstance(x, bool | np.bool_) for x in labels):
-        mask = np.array(labels)
-        if not isinstance(actions[0], bool):
-            return mask
+    if len(labels) == len(actions) and not isinstance(actions[0], bool):
+        if all(isinstance(x, bool | np.bool_) for x in labels):
+            return np.array(labels)
+        if all(isinstance(x, Real) and x in (0, 1) for x in labels) and len(labels) > len(
+            {*labels}
+        ):
+            raise DataError(f"`available` {INTEGER_MASK}")
     positions = actions.positions(labels)
     if (positions < 0).any():
         unknown = labels[int(positions.argmin())]
@@ -39,7 +46,8 @@ def availability(available: Any, actions: Labels, rows: int) -> np.ndarray | Non
     if getattr(available, "ndim", 1) == 2 and np.asarray(available).dtype == bool:
         mask = _by_action(available, actions, rows, "available").astype(bool, copy=False)
     else:
-        listed = list(available) if isinstance(available, Iterable) else available
+        is_plain = isinstance(available, Iterable) and not _is_keyed(available)
+        listed = list(available) if is_plain else available
         if isinstance(listed, list) and listed and _is_collection(listed[0], actions):
             if len(listed) != rows:
                 raise DataError(f"`available` has {len(listed):,} rows, not {rows:,}.")
@@ -89,6 +97,16 @@ def action_table(features: Any, actions: Labels) -> Context | None:
             "Index the table by action."
         )
     return table.take(rows)
+
+
+def _is_keyed(available: Any) -> bool:
+    """Whether it is a mapping from action to a boolean, or a Series of them indexed by action."""
+    if hasattr(available, "iloc"):
+        is_mask = available.ndim == 1 and available.dtype.kind == "b"
+        return is_mask and type(available.index).__name__ != "RangeIndex"
+    return isinstance(available, Mapping) and all(
+        isinstance(value, bool | np.bool_) for value in available.values()
+    )
 
 
 def _is_collection(item: Any, actions: Labels) -> bool:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from bayesbandit.errors import refuse_rows
+from bayesbandit.errors import refuse_rows, warn
 from bayesbandit.logs.layout import Layout
 
 # Missing only among numbers: as text, "NA" is Namibia.
@@ -23,7 +25,6 @@ _NUMBER = {
     for mark, group in _GROUPS.items()
 }
 _OTHER = {".": ",", ",": "."}
-_IDENTIFIER = r"0[0-9]+|[+-]?[0-9]{16,}"  # As a number it would lose zeros or digits.
 
 
 def measured(layout: Layout) -> list[str]:
@@ -48,10 +49,16 @@ def typed(frame: pd.DataFrame, layout: Layout, decimal: str | None, mark: str | 
 
     `decimal` is the decimal mark if the user stated it, and `mark` the one seen so far.
     """
-    texts = {name: _distinct(frame[name]) for name in frame if _is_text(frame[name])}
+    columns: dict[str, Any] = {}
+    for name in frame.select_dtypes("str"):
+        if name in measured(layout) and (counts := _counts(frame[name])) is not None:
+            columns[name] = counts
+        elif name == layout.names.get("user") and name not in (layout.context or ()):
+            users = frame[name].str.strip()  # Too many to be worth listing the distinct ones.
+            columns[name] = _without_point(users.mask(users == ""))
+    texts = {x: _distinct(frame[x]) for x in frame if x not in columns and _is_text(frame[x])}
     numeric = [name for name in measured(layout) if name in texts]
     mark = decimal or mark or decimal_mark(texts[name][1] for name in numeric) or "."
-    columns = {}
     for name, (codes, levels) in texts.items():
         values = None
         if name in numeric:
@@ -60,6 +67,8 @@ def typed(frame: pd.DataFrame, layout: Layout, decimal: str | None, mark: str | 
             values = _moments(codes, levels, mark)
         elif name in (layout.names.get("action"), layout.names.get("user"), *layout.categorical):
             levels = _canonical(levels, mark)
+        if name == layout.names.get("action") and layout.given.get("actions") is None:
+            _warn_of_twins(levels, name)
         columns[name] = _categorical(codes, levels) if values is None else values
     return pd.DataFrame({name: columns.get(name, frame[name]) for name in frame}, copy=False)
 
@@ -77,6 +86,23 @@ def as_labels(column: pd.Series) -> pd.Series:
 
 def _is_text(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype)
+
+
+def _counts(column: pd.Series) -> np.ndarray | None:
+    """A shortcut for a column of plain integers, which may have many distinct ones."""
+    texts = pa.array(column)
+    try:
+        numbers = np.asarray(texts.cast(pa.int64()).cast(pa.float64()))  # Refuses to round.
+    except pa.ArrowInvalid:
+        return None
+    zeros = texts.filter(pc.starts_with(texts, "0"))
+    return None if pc.any(pc.not_equal(zeros, "0")).as_py() else numbers
+
+
+def _without_point(texts: pd.Series) -> pd.Series:
+    if texts.str.endswith(".0").any():
+        return texts.str.replace(r"^(-?[0-9]+)\.0$", r"\1", regex=True)
+    return texts
 
 
 def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
@@ -98,8 +124,19 @@ def _canonical(levels: pd.Series, mark: str) -> pd.Series:
     if present.str.lower().isin(TRUTH).all():
         return levels.str.capitalize()
     if present.str.fullmatch(rf"-?(0|[1-9][0-9]*)([{mark}][0-9]+)?").all():
-        return levels.str.replace(mark, ".").str.removesuffix(".0")
-    return levels
+        levels = levels.str.replace(mark, ".")
+    return _without_point(levels)
+
+
+def _warn_of_twins(levels: pd.Series, name: str) -> None:
+    """Labels stay distinct, since ids can differ in case alone, but a typing slip is likelier."""
+    labels = levels.drop_duplicates()
+    twins = labels[labels.str.normalize("NFKC").str.lower().str.rstrip(".").duplicated(keep=False)]
+    if len(twins):
+        warn(
+            f"Column {name!r} has labels that differ only in case, width or a full stop, and "
+            f"each is its own action: {twins.tolist()!r:.200}. If that is meant, pass `actions`."
+        )
 
 
 def _only_with(mark: str, texts: pd.Series) -> pd.Series:
@@ -123,6 +160,8 @@ def _numbers(
         if bad.any():
             refuse_rows(np.asarray(bad)[codes], name, problem, remedy, levels.to_numpy()[codes])
 
+    if (counts := _counts(levels[:-1])) is not None:
+        return np.append(counts, np.nan)[codes]
     is_context = name in (layout.context or ())
     words = levels.str.lower().map(TRUTH if is_context else ANSWERS).to_numpy(np.float64)
     numbers = np.where(np.isnan(words), _parsed(levels, mark), words)
@@ -134,8 +173,9 @@ def _numbers(
         like_numbers, others = counts[read | either].sum(), counts[~(read | either | missing)].sum()
         if like_numbers <= others and counts[levels != ""].any():
             return None
-        if levels.str.fullmatch(_IDENTIFIER).any():
-            return None
+        too_long = levels.str.fullmatch("-?[0-9]+") & (np.abs(numbers) >= 2**53)
+        if too_long.any() or levels.str.fullmatch("0[0-9]+").any():
+            return None  # As numbers, these ids would lose digits or their leading zeros.
         remedy = "Correct those values, or list the column in `categorical`."
     refuse(either & ~read, f"does not use the file's decimal mark {mark!r}", remedy)
     refuse(~read & ~missing, "is not a number", remedy)

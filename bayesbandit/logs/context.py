@@ -88,6 +88,8 @@ def as_context(
         return data.context
     if isinstance(data, list | tuple) and not (data and isinstance(data[0], Mapping)):
         data = _as_array(data)
+    if isinstance(data, np.ndarray) and hasattr(data, "mask"):
+        data = data.astype(float if data.dtype.kind in "biuf" else object).filled(np.nan)
     if not (isinstance(data, np.ndarray) or hasattr(data, "tocsr")):
         from bayesbandit.logs.frames import frame_context
 

@@ -15,11 +15,13 @@ import pyarrow.csv
 
 from bayesbandit.errors import DataError
 from bayesbandit.logs import cells, files
+from bayesbandit.logs.frames import as_frame
 from bayesbandit.logs.layout import Layout
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 100
 SAMPLE_LINES = 1_000
+LEVELS = pa.dictionary(pa.int32(), pa.string())
 
 
 @dataclass(frozen=True)
@@ -59,23 +61,37 @@ def read_delimited(path: Path, layout: Layout, encoding: str, decimal: str | Non
         table.header.append("")  # Each row ends in a separator, and the header does not.
 
     shown = {
-        name: pd.Series([row[places[name]] for row in sample if places[name] < len(row)], dtype=str)
-        for name in cells.measured(layout)
+        name: pd.Series([row[place] for row in sample if place < len(row)], dtype="str")
+        for name, place in places.items()
     }
-    mark = decimal or cells.decimal_mark(shown.values())
-    fraction = rf"-?[0-9]+[{mark or '.'}][0-9]+([eE][+-]?[0-9]+)?"
-    floats = [places[name] for name, texts in shown.items() if texts.str.fullmatch(fraction).any()]
+    mark = decimal or cells.decimal_mark(shown[name] for name in cells.measured(layout))
+    types = {places[name]: _quickest(x, name, layout, mark or ".") for name, x in shown.items()}
     if table.padded:
         frame = _parse_padded(table, places)
     else:
         try:
-            frame = _parse(table, places, floats, mark or ".", careful=False)
+            frame = _parse(table, places, types, mark or ".", careful=False)
         except pa.ArrowInvalid:
             frame = _parse_carefully(table, places)
     frame = cells.typed(_without_filler(frame, table, places), layout, decimal, mark)
     if (action := layout.names.get("action")) and frame[action].dtype == "category":
         frame[action] = cells.as_labels(frame[action])
     return frame
+
+
+def _quickest(sample: pd.Series, name: str, layout: Layout, mark: str) -> pa.DataType:
+    """The type to try for a column. None of them can misread a later cell: it fails instead."""
+    numbers = sample.str.fullmatch(rf"-?[0-9]+([{mark}][0-9]+)?([eE][+-]?[0-9]+)?")
+    fractions = numbers & sample.str.contains(mark, regex=False)
+    if name in cells.measured(layout):
+        if (fractions if name in (layout.context or ()) else numbers).any():
+            return pa.float64()
+        return pa.large_string() if numbers.any() and sample.nunique() > 200 else LEVELS
+    if name == layout.names.get("time"):
+        for kind in (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                return pa.array(sample[sample != ""]).cast(kind).type
+    return pa.large_string() if name == layout.names.get("user") else LEVELS
 
 
 def _find(path: Path, encoding: str, top: list[str], wanted: Collection[str]) -> Table:
@@ -99,9 +115,9 @@ def _find(path: Path, encoding: str, top: list[str], wanted: Collection[str]) ->
 
 
 def _parse(
-    table: Table, places: dict[str, int], floats: Collection[int], mark: str, careful: bool
+    table: Table, places: dict[str, int], kinds: dict[int, Any], mark: str, careful: bool
 ) -> pd.DataFrame:
-    """Columns known to hold fractions as numbers, and the others as text."""
+    """The located columns. `careful` is slower, and takes line breaks in cells and uneven gaps."""
     last, ragged = len(table.header) - 1, []
 
     def uneven(row: Any) -> str:
@@ -109,9 +125,7 @@ def _parse(
             ragged.append(table.ragged(row.actual_columns, row.text))
         return "error" if ragged else "skip"
 
-    text = pa.dictionary(pa.int32(), pa.string())
-    types = {str(last): pa.binary()}
-    types |= {str(place): pa.float64() if place in floats else text for place in places.values()}
+    types = {str(place): kind for place, kind in {last: pa.binary(), **kinds}.items()}
     read = pyarrow.csv.ReadOptions(
         skip_rows=table.skipped,
         column_names=list(map(str, range(last + 1))),
@@ -137,17 +151,17 @@ def _parse(
         except pa.ArrowInvalid as error:
             raise (ragged[0] if ragged else error) from None
     # Arrow lets a quote that is never closed swallow the rest of the file.
-    if len(parsed) and last not in floats:
+    if len(parsed) and not pa.types.is_primitive(types[str(last)]):
         end = parsed[str(last)][-1].cast(pa.binary()).as_py()
         if len(end.splitlines()) > 1 and end.count(table.separator.encode()) >= last:
             raise DataError(f"A quote in {table.path.name} is never closed: {end!r:.80}")
     columns = {name: parsed[str(place)] for name, place in places.items()}
-    return pa.table(columns).to_pandas(split_blocks=True)
+    return as_frame(pa.table(columns))
 
 
 def _parse_carefully(table: Table, places: dict[str, int]) -> pd.DataFrame:
     try:
-        return _parse(table, places, (), ".", careful=True)
+        return _parse(table, places, dict.fromkeys(places.values(), LEVELS), ".", careful=True)
     except pa.ArrowInvalid as error:
         if "invalid UTF8" in str(error):
             raise files.not_text(table.path, table.encoding) from None
@@ -172,12 +186,14 @@ def _without_filler(frame: pd.DataFrame, table: Table, places: dict[str, int]) -
     """Leave out blank rows, and the repeats of the header where files were joined."""
     filler = np.ones(len(frame), bool)
     for name, column in frame.items():
+        blank = ["", table.header[places[name]].strip()]
         if column.dtype == "category":
-            levels = column.cat.categories.astype("str").str.strip("\ufeff \t")
-            marked = levels.isin(["", table.header[places[name]].strip()])
+            marked = column.cat.categories.astype("str").str.strip("\ufeff \t").isin(blank)
             if not marked.any():
                 return frame
             filler &= marked[column.cat.codes]
+        elif column.dtype == "str":
+            filler &= column.str.strip("\ufeff \t").isin(blank).to_numpy()
         else:
             filler &= column.isna().to_numpy()
     kept = frame[~filler].reset_index(drop=True)

@@ -1,17 +1,15 @@
 """From Vowpal Wabbit's events, each with its own features and list of actions, to a log."""
 
 import math
-import warnings
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from bayesbandit.errors import DataError
+from bayesbandit.errors import DataError, warn
 from bayesbandit.logs.context import Context, as_context
 from bayesbandit.logs.frames import frame_context
 from bayesbandit.logs.labels import Labels, text
@@ -138,10 +136,9 @@ def _action_features(
         known = first.setdefault(actions.position(label), dict(offer.features))
         varying |= {name for name, _ in known.items() ^ set(offer.features)}
     if varying:
-        warnings.warn(
+        warn(
             f"The action features {sorted(varying)!r:.200} change from event to event, and are "
-            "left out. An action is known by its tag, or else by its place in the list.",
-            skip_file_prefixes=(str(Path(__file__).parent),),
+            "left out. An action is known by its tag, or else by its place in the list."
         )
     rows = [first.get(place, {}) for place in range(len(actions))]
     names = [name for name in dict.fromkeys(chain(*rows)) if name not in varying]

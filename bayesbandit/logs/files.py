@@ -73,8 +73,9 @@ def json_lines(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]
         try:
             value = json.loads(line) if line.strip() else []
         except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
             raise DataError(
-                f"Line {number:,} of {path.name} is not JSON ({error}): {line.strip()!r:.80}. "
+                f"Line {number:,} of {path.name} is not JSON ({reason}): {line.strip()!r:.80}. "
                 "Write one object a line."
             ) from None
         for record in value if isinstance(value, list) else [value]:

@@ -18,6 +18,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         return data
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
         return pa.table(data).to_pandas(types_mapper=_exact_type, split_blocks=True)
+    if hasattr(data, "in_memory"):
+        data.in_memory("Scoring each row", "Summarise the log with `evaluate`")
     if not isinstance(data, Mapping | list | tuple):
         raise DataError(f"Expected a DataFrame or a 2-D array, not a {type(data).__name__}.")
     try:
@@ -55,6 +57,11 @@ def distinct(values: pd.Series, name: str) -> tuple[np.ndarray, list[Any]]:
         used[codes] = True
         if used[:-1].all():
             return codes, levels.tolist()
+    if values.dtype.kind == "f":
+        exact = 2.0 ** (24 if values.dtype.itemsize == 4 else 53)
+        remedy = "Store ids as integers or text: pandas makes floats of integers that have gaps."
+        rounded = np.abs(numbers(values, name)) >= exact
+        refuse_rows(rounded, name, "holds ids that lost digits as floats", remedy, values)
     try:
         codes, found = pd.factorize(values)
     except (TypeError, NotImplementedError):
@@ -95,6 +102,8 @@ def frame_context(data: Any, names: Sequence[Any] | None, categorical: Collectio
                 categories[name] = category(values, name)
     numeric = tuple(name for name in chosen if name not in categories)
     block = frame.iloc[:, [places[name] for name in numeric]]
+    for place in np.flatnonzero(block.dtypes == "object"):
+        block.isetitem(place, numbers(block.iloc[:, place], numeric[place]))
     matrix = block.to_numpy(np.float64, na_value=np.nan)
     return Context(chosen, numeric_context(matrix, numeric).numbers, categories)
 
@@ -111,7 +120,7 @@ def holds_numbers(values: pd.Series, name: str, categorical: Collection[str]) ->
     kind = "integer" if values.dtype.kind in "iu" else pd.api.types.infer_dtype(values)
     if kind == "integer":
         present = values.dropna()
-        return present.empty or -(2**53) <= int(present.min()) <= int(present.max()) <= 2**53
+        return present.empty or max(-int(present.min()), int(present.max())) < 2**53
     return kind in ("boolean", "floating", "mixed-integer-float", "decimal", "empty")
 
 

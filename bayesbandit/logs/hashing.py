@@ -22,6 +22,20 @@ def hash_texts(texts: Iterable[str]) -> np.ndarray:
 
 
 @jit
+def hash_strings(data: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """A hash of each stretch of bytes from one of `ends` to the next, as Arrow lays out text."""
+    hashes = np.empty(len(ends) - 1, np.uint64)
+    for row in range(len(hashes)):
+        total = word = np.uint64(ends[row + 1] - ends[row])
+        for count, byte in enumerate(data[ends[row] : ends[row + 1]]):
+            if count % 8 == 0:
+                total, word = mix(total + word), np.uint64(0)
+            word = (word << np.uint64(8)) | np.uint64(byte)
+        hashes[row] = mix(total + word)
+    return hashes
+
+
+@jit
 def hash_numbers(matrix: np.ndarray, salts: np.ndarray) -> np.ndarray:
     """A hash of each row, whatever the order of the columns. Those salted with 0 are left out.
 

@@ -18,9 +18,10 @@ def plain(label: Any) -> Any:
 
 def text(label: Any) -> str:
     """What a label is matched by: 7, 7.0 and "7" are one label, and "007" is another."""
-    label = plain(label)
-    if isinstance(label, float) and label.is_integer():
-        return str(int(label))
+    if type(label) is not str:
+        label = plain(label)
+        if isinstance(label, float) and label.is_integer():
+            return str(int(label))
     return unicodedata.normalize("NFC", str(label))
 
 

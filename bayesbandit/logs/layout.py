@@ -1,16 +1,14 @@
 """Which column of a table plays which role, as the user says or as an exported table records."""
 
 import json
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
 from bayesbandit import storage
-from bayesbandit.errors import DataError, refusing
+from bayesbandit.errors import DataError, refusing, warn
 from bayesbandit.logs.labels import Labels, ordered
 
 NOTE = "bayesbandit"  # The key, in `DataFrame.attrs` and so in Parquet metadata, of the record.
@@ -38,6 +36,7 @@ class Layout:
     context: tuple[str, ...] | None
     categorical: tuple[str, ...]
     hashes: Mapping[str, str] = field(default_factory=dict)
+    recorded_actions: Labels | None = None
     estimated_propensities: bool = False
 
     @classmethod
@@ -68,14 +67,21 @@ class Layout:
             notes = [storage.from_json(json.loads(text), [].pop) for text in texts]
             return self._filled(_agreed(notes), list(map(str, columns))) if notes else self
 
+    def actions(self, found: Collection[Any]) -> Labels:
+        """The actions as given; else as recorded, unless relabelled since; else `found`, sorted."""
+        if self.given.get("actions") is not None:
+            return self.given["actions"]
+        if self.recorded_actions and (self.recorded_actions.positions(found) >= 0).all():
+            return self.recorded_actions
+        return ordered(found)
+
     def unused(self, columns: Iterable[Any]) -> None:
         """Warn of columns that are left out only because no `context` was named."""
         spare = [name for name in map(str, columns) if name and name not in self.columns]
         if self.context is None and spare:
-            warnings.warn(
+            warn(
                 f"No `context` was named, so the log leaves out the columns {spare!r:.300}. List "
-                "those that were known before each decision, or pass context=[].",
-                skip_file_prefixes=(str(Path(__file__).parent),),
+                "those that were known before each decision, or pass context=[]."
             )
 
     def _filled(self, note: Mapping[str, Any], present: Collection[str]) -> Self:
@@ -88,8 +94,6 @@ class Layout:
 
         taken = still_there(note["names"])
         names, given = {**self.names, **taken}, dict(self.given)
-        if "action" in taken and given.get("actions") is None:
-            given["actions"] = Labels(note["actions"])
         if "action" in taken and note["action_features"] is not None:
             table = pd.DataFrame(note["action_features"], index=Labels(note["actions"]).array())
             given.setdefault("action_features", table)
@@ -113,6 +117,7 @@ class Layout:
             context=context,
             categorical=(*self.categorical, *(name for name in context if name in categorical)),
             hashes=hashes,
+            recorded_actions=Labels(note["actions"]) if "action" in taken else None,
             estimated_propensities="propensity" in taken and bool(note["estimated_propensities"]),
         )
 

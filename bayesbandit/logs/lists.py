@@ -7,8 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesbandit.errors import refuse_rows, refusing
+from bayesbandit.errors import DataError, refuse_rows, refusing
 from bayesbandit.logs import frames
+from bayesbandit.logs.actions import INTEGER_MASK
 from bayesbandit.logs.labels import Labels, text
 
 
@@ -26,6 +27,8 @@ def as_mask(column: pd.Series, name: str, actions: Labels) -> np.ndarray:
         refuse_rows(bad, name, problem, "List every action in `actions`.")
     mask = np.zeros((len(column), len(actions)), bool)
     mask[rows, places] = True
+    if set(found) <= {0, 1} and mask.sum() < len(items):
+        raise DataError(f"Column {name!r} {INTEGER_MASK}")
     return mask
 
 

@@ -206,10 +206,12 @@ class Log(Rows):
         A user's rows share a number. Without users the numbers are evenly spaced, so that a
         threshold cuts off an exact share of the rows.
         """
-        key = hash_texts([str(seed)])[0]
-        if by_user and self.user is not None:
-            return ((mix(self.user ^ key) >> np.uint64(12)) + 0.5) / 2**52
         total = self.total or len(self)
+        if by_user and self.user is not None:
+            # With the seed alone, splitting one side of a split again would move no user.
+            key = hash_texts([f"{seed} of {total}"])[0]
+            return ((mix(self.user ^ key) >> np.uint64(12)) + 0.5) / 2**52
+        key = hash_texts([str(seed)])[0]
         return (shuffled(self.start, len(self), total, key) + 0.5) / max(total, 1)
 
     def moments(self) -> np.ndarray:

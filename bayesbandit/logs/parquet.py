@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -21,6 +22,7 @@ from bayesbandit.logs.layout import Layout
 from bayesbandit.logs.rows import Rows
 from bayesbandit.logs.validation import frame_log
 
+HIVE_MISSING = "__HIVE_DEFAULT_PARTITION__"
 MAX_ROWS_WITHOUT_DASK = 10_000_000
 PARTITION_CELLS = 2**23  # Row groups are joined into partitions of up to this many values.
 
@@ -36,7 +38,7 @@ class Piece:
     keys: dict[str, Any]
 
     def read(self) -> pd.DataFrame:
-        stored = [column for column in self.columns.values() if column not in self.keys]
+        stored = [x for x in self.columns.values() if x not in self.keys]
         with _reading(self.path), pq.ParquetFile(self.path) as file:
             table = file.read_row_groups(self.groups, stored)
         columns = {
@@ -64,21 +66,42 @@ def read_parquet(path: Path, layout: Layout) -> Rows:
 
 def _pieces(path: Path, layout: Layout) -> tuple[list[Piece], Layout]:
     """Pieces that each fit in memory, and the layout as filled in by the files' records."""
+    if (path / "_delta_log").exists() or (path / ".hoodie").exists():
+        raise DataError(
+            f"{path.name} is a Delta or Hudi table, whose files also hold rows since deleted. "
+            "Load it with that format's library, and pass the frame to `Log.from_frame`."
+        )
     with _reading(path):
-        dataset = ds.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
+        dataset = ds.dataset(path, format="parquet")
         fragments = sorted(dataset.get_fragments(), key=lambda file: _naturally(file.path))
         if not fragments:
             raise DataError(f"{path.name} has no Parquet files in it: the log is empty.")
-        header = [name for name in dataset.schema.names if not name.startswith("__")]
+        keys = _keys([Path(file.path).relative_to(path) for file in fragments])
+        stored = (name for file in fragments for name in file.physical_schema.names)
+        header = [name for name in dict.fromkeys([*stored, *keys[0]]) if not name.startswith("__")]
         layout = layout.recorded([_attrs(file.physical_schema) for file in fragments], header)
         places = files.located(layout.columns, header)
         layout.unused(files.spare(header, places))
         columns = {name: header[place] for name, place in places.items()}
-        return [piece for file in fragments for piece in _cut(file, columns)], layout
+        pairs = zip(fragments, keys, strict=True)
+        return [piece for file, own in pairs for piece in _cut(file, own, columns)], layout
 
 
-def _cut(file: Any, columns: dict[str, str]) -> Iterator[Piece]:
-    keys = ds.get_partition_keys(file.partition_expression)
+def _keys(paths: list[Path]) -> list[dict[str, Any]]:
+    """What folders such as slot=7 say of each file. Arrow's own reading turns 007 into 7."""
+    keys: list[dict[str, Any]] = []
+    for path in paths:
+        pairs = (map(unquote, part.split("=", 1)) for part in path.parts[:-1] if "=" in part)
+        keys.append({name: None if value == HIVE_MISSING else value for name, value in pairs})
+    for name in keys[0]:
+        present = [own for own in keys if own.get(name)]
+        if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", own[name]) for own in present):
+            for own in present:
+                own[name] = int(own[name])
+    return keys
+
+
+def _cut(file: Any, keys: dict[str, Any], columns: dict[str, str]) -> Iterator[Piece]:
     if absent := [x for x in columns.values() if x not in (*keys, *file.physical_schema.names)]:
         raise DataError(f"There is no column {absent[0]!r} in {file.path}.")
     groups: list[int] = []

@@ -11,7 +11,6 @@ import pandas as pd
 
 from bayesbandit.errors import DataError, rows_from
 from bayesbandit.logs import frames
-from bayesbandit.logs.labels import ordered
 from bayesbandit.logs.layout import Layout
 from bayesbandit.logs.log import Log
 from bayesbandit.logs.partitioned import Partition, PartitionedLog, changed, tasks
@@ -36,10 +35,11 @@ def _validated(tables: list[Partition], layout: Layout) -> PartitionedLog:
     lengths, found, categorical = zip(*surveys, strict=True)
     if not sum(lengths):
         raise DataError(f"Column {layout.names.get('action')!r} has no rows: the log is empty.")
-    actions = layout.given.get("actions") or ordered(x for labels in found for x in labels)
+    actions = layout.actions({label for labels in found for label in labels})
     layout = replace(
         layout,
         given={**layout.given, "actions": actions},
+        recorded_actions=None,
         categorical=tuple(dict.fromkeys(name for names in categorical for name in names)),
     )
     sizes = [length for length in lengths if length]

@@ -1,17 +1,21 @@
 """The checks that a user's columns pass once, on their way into a `Log`."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+import warnings
+from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
 from bayesbandit.errors import DataError, refuse_rows, refusing
 from bayesbandit.logs import frames, lists
 from bayesbandit.logs.actions import action_table, availability, probability_matrix
+from bayesbandit.logs.cells import ANSWERS
 from bayesbandit.logs.context import Context, as_context
-from bayesbandit.logs.hashing import hash_texts
+from bayesbandit.logs.hashing import hash_strings
 from bayesbandit.logs.labels import Labels, ordered
 from bayesbandit.logs.layout import Layout
 from bayesbandit.logs.log import Log
@@ -21,6 +25,8 @@ def frame_log(frame: pd.DataFrame, layout: Layout) -> Log:
     """Build a log from the columns that `layout` names."""
     values = {role: frames.column(frame, name) for role, name in layout.names.items()}
     values = {"actions": None, **layout.given, **values}
+    if layout.recorded_actions:
+        values["actions"] = layout.actions(frames.distinct(values["action"], "action")[1])
     names = layout.categorical if layout.context is None else layout.context
     context = frames.frame_context(frame, names, layout.categorical)
     log = build_log(context, categorical=(), names=layout.names, **values)
@@ -59,7 +65,7 @@ def build_log(
         return None if values is None else convert(_series(values, name, rows), name, *more)
 
     codes, labels = read("action", action, _actions, actions)
-    rewards = read("reward", reward, _rewards, reward_range)
+    rewards = read("reward", np.nan if reward is None else reward, _rewards, reward_range)
     if reward_range is None and np.all((rewards == 0) | (rewards == 1)):
         reward_range = (0, 1)
     if context is None:
@@ -106,6 +112,8 @@ def build_log(
 def _series(values: Any, name: str, rows: int) -> pd.Series:
     if np.isscalar(values):
         values = np.full(rows, values)
+    if not hasattr(values, "__len__") or isinstance(values, Set | Mapping):
+        raise DataError(f"Column {name!r} is a {type(values).__name__}. Give one value a row.")
     if getattr(values, "ndim", 1) != 1 or len(values) != rows:
         shape = getattr(values, "shape", (len(values),))
         raise DataError(f"Column {name!r} has shape {shape}, not ({rows},): one value a row.")
@@ -124,6 +132,9 @@ def _actions(
 
 
 def _rewards(values: pd.Series, name: str, bounds: tuple[float, float] | None) -> np.ndarray:
+    if values.dtype.kind not in "biuf":
+        answers = values.astype("str").str.strip().str.lower().map(ANSWERS)
+        values = values.astype(object).mask(answers.notna(), answers)
     rewards = np.array(frames.numbers(values, name))
     remedy = "Fill in 0 where that means no response, and drop rows whose outcome is not in yet."
     refuse_rows(~np.isfinite(rewards), name, "is missing or infinite", remedy, rewards)
@@ -138,6 +149,7 @@ def _rewards(values: pd.Series, name: str, bounds: tuple[float, float] | None) -
 def _propensities(values: pd.Series, name: str) -> np.ndarray:
     chances = np.array(frames.numbers(values, name))
     remedy = "A propensity is the probability that the logger gave to the action it took."
+    refuse_rows(np.isnan(chances), name, "is missing", remedy)
     if chances.min() > 0 and 1 < chances.max() <= 100:
         remedy = "If these are percentages, divide the column by 100."
     refuse_rows(~((chances > 0) & (chances <= 1)), name, "is outside (0, 1]", remedy, chances)
@@ -153,9 +165,21 @@ def _weights(values: pd.Series, name: str) -> np.ndarray:
 
 
 def _users(values: pd.Series, name: str) -> np.ndarray:
+    remedy = "Give each anonymous visit an id of its own."
+    refuse_rows(values.isna().to_numpy(), name, "is missing", remedy)
+    if values.dtype.kind in "iu" or (values.dtype == "str" and values.str.isascii().all()):
+        return _hashed(pa.array(values))
     codes, levels = frames.category(values, name)
-    refuse_rows(codes < 0, name, "is missing", "Give each anonymous visit an id of its own.")
-    return hash_texts(levels)[codes]
+    return _hashed(pa.array([level.encode(errors="replace") for level in levels]))[codes]
+
+
+def _hashed(ids: Any) -> np.ndarray:
+    hashes = []
+    for part in pa.chunked_array(ids).cast(pa.large_string()).chunks:
+        _, ends, data = part.buffers()
+        ends = np.frombuffer(ends, np.int64)[part.offset : part.offset + len(part) + 1]
+        hashes.append(hash_strings(np.frombuffer(data, np.uint8), ends))
+    return np.concatenate(hashes)
 
 
 def _times(values: pd.Series, name: str) -> np.ndarray:
@@ -167,7 +191,26 @@ def _times(values: pd.Series, name: str) -> np.ndarray:
         refuse_rows(~np.isfinite(seconds), name, "is missing", "Give each row a time.")
         bits = np.abs(seconds).view(np.int64)  # The bits of positive floats sort as they do.
         return np.where(seconds < 0, -bits, bits)
-    times = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
+    times = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce", cache=False)
     remedy = "Write times as 2027-01-31 12:00:00, or as numbers."
+    if times.isna().all() and isinstance(values.iloc[0], str):
+        times = _local_times(values.astype("str"), name, remedy)
     refuse_rows(times.isna().to_numpy(), name, "is not a time", remedy, values)
     return times.dt.tz_localize(None).to_numpy("datetime64[us]").view(np.int64)
+
+
+def _local_times(texts: pd.Series, name: str, remedy: str) -> pd.Series:
+    """Times such as 31/01/2027, provided that only one order of day and month fits them all."""
+    with warnings.catch_warnings(action="ignore"):
+        formats = {guess_datetime_format(texts.iloc[0], dayfirst) for dayfirst in (False, True)}
+    readings = [
+        pd.to_datetime(texts, format=format or "ISO8601", utc=True, errors="coerce")
+        for format in formats
+    ]
+    best, *others = sorted(readings, key=lambda times: times.isna().sum())
+    for other in others:
+        if other.notna().all():
+            refuse_rows(
+                (best != other).to_numpy(), name, "may be day or month first", remedy, texts
+            )
+    return best
