@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesbandit.crm.kernel import Kernel
+from bayesbandit.errors import DataError
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.log import Log
 from bayesbandit.logs.rows import Rows, add
@@ -17,8 +18,8 @@ BLOCK_CELLS = 2**20  # Rows times columns worked on at once.
 COVARIANCE_ROWS = 8_000
 MAX_WHITENED = 4_000  # Wider contexts are only rescaled.
 WIDE = 256  # From here on products with the features dominate, and single precision halves them.
-RIDGE = 1.0  # Directions with less variance than this stay small, and are not blown up to match.
-INTERCEPT = 2.0  # An action's own level may move further than its response to one feature.
+RIDGE = 0.5  # Directions with less variance than this stay small, and are not blown up to match.
+INTERCEPT = 0.85  # About a whitened feature's size, so that a strong prior shrinks both alike.
 SMALLEST_CLUSTER = 5  # So that no saved centre is one user's row.
 BANDWIDTH = 1.0
 
@@ -76,7 +77,7 @@ class Basis:
     def express(self, slopes: np.ndarray, bias: np.ndarray) -> np.ndarray:
         """The inverse of `raw`, for weights on the encoder's features alone."""
         slopes = np.pad(slopes, [(0, len(self.scale) - len(slopes)), (0, 0)])
-        scaled = slopes * self.scale[:, None]
+        scaled = slopes * np.nan_to_num(self.scale, posinf=0)[:, None]
         rotated = scaled if self.rotation is None else np.linalg.solve(self.rotation, scaled)
         return np.vstack([rotated, (bias + self.centre @ slopes) / INTERCEPT])
 
@@ -97,6 +98,11 @@ def raw_basis(encoder: Encoder, kernel: Kernel | None = None) -> Basis:
 
 def fit_basis(log: Rows, encoder: Encoder, centres: int, seed: int) -> Basis:
     """Centre, rescale and partly decorrelate a log's features, with `centres` kernel features."""
+    if centres and encoder.width > MAX_WHITENED:
+        raise DataError(
+            f"The context has {encoder.width:,} features, and `centres` takes at most "
+            f"{MAX_WHITENED:,}. Leave `centres` out, or reduce the context first."
+        )
     basis = _standardised(log, raw_basis(encoder))
     stays_sparse = sparse.issparse(basis.scaled(log.head(0)))
     sample = log.filter(_sampler(COVARIANCE_ROWS / len(log), seed))
@@ -146,8 +152,8 @@ def _standardised(log: Rows, raw: Basis) -> Basis:
 
     sizes, squares = blockwise(log, raw, moments)
     varies = sizes > 1e-12 * len(log) * abs(centred.centre)
-    # A constant column says nothing: a huge scale keeps its weight at nothing too.
-    scale = np.divide(squares, sizes, out=np.full(len(sizes), 1e30), where=varies)
+    # A constant column says nothing: an infinite scale keeps its weight at nothing too.
+    scale = np.divide(squares, sizes, out=np.full(len(sizes), np.inf), where=varies)
     length = np.sqrt(np.sum(squares / scale**2) / len(log) + INTERCEPT**2)
     return replace(centred, scale=scale, length=float(length))
 

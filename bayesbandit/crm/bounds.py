@@ -6,11 +6,14 @@ moment behind the bound is the same for one draw, and by Jensen's inequality cov
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesbandit.crm.certificate import Certificate
+from bayesbandit.crm.problem import Rewards
 from bayesbandit.logs.log import Log
 from bayesbandit.logs.rows import Rows, add
 from bayesbandit.policies.policy import Policy
@@ -24,6 +27,44 @@ class Bound(NamedTuple):
     lower: float
     kl: float
     rows: int
+
+
+def certify(
+    policy: Policy,
+    log: Rows,
+    learning: Rows,
+    held: Rows | None,
+    kl: float | None,
+    truncation: float,
+    level: float,
+    seed: int,
+) -> Certificate:
+    """The tightest of the bounds that apply, which share the risk between them.
+
+    `kl` is None unless the prior was fixed before the log.
+    """
+    low, high = log.reward_range or (-np.inf, np.inf)
+    blank = Certificate(float(low), float(level), "none", 0.0, 0, Rewards.of(log).mean, float(low))
+    if log.estimated_propensities:
+        return blank.void("the propensities are estimates, and were not logged")
+    if log.reward_range is None:
+        return blank.void("the rewards have no stated range; give the log a `reward_range`")
+    kl = kl if independent_rows(log) else None
+    if held is None and kl is None:
+        return blank.void("no rows were held out")
+
+    bounds, risk = [], (1 - level) / ((held is not None) + (kl is not None))
+    if held is not None:
+        share = len(held) / len(learning)
+        rehearsal = learning.filter(lambda chunk: chunk.lottery(seed) < share)
+        bounds += held_out_bounds(policy, held, rehearsal, truncation, risk, seed + 1)
+    if kl is not None:
+        bounds += whole_log_bounds(policy, log, truncation, kl, risk)
+    lowers = {x.name: float(low + (high - low) * max(x.lower, 0)) for x in bounds}
+    best = max(bounds, key=lambda x: x.lower)
+    reason = "" if best.lower > 0 else "the bound is vacuous on so few rewarded rows"
+    found = replace(blank, bound=best.name, kl=best.kl, rows=best.rows, reason=reason)
+    return replace(found, lower=lowers[best.name], bounds=lowers)
 
 
 def smoothing_bound(

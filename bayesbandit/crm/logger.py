@@ -25,12 +25,9 @@ def exact_weights(logger: Any, log: Rows, encoder: Encoder) -> tuple[np.ndarray,
     if not isinstance(logger, SoftmaxPolicy) or logger.floor:
         return None
     columns, names = logger.actions.positions(log.actions), logger.encoder.features
-    if not encoder.indicators and numbered(encoder.width) in (names, encoder.features):
-        names = (
-            encoder.features
-            if len(names) == encoder.width and not set(names) & set(encoder.features)
-            else names
-        )
+    unnamed = numbered(encoder.width) in (names, encoder.features)
+    if unnamed and len(names) == encoder.width and set(names).isdisjoint(encoder.features):
+        names = encoder.features
     places = {name: place for place, name in enumerate(encoder.features)}
     if (columns < 0).any() or not places.keys() >= set(names):
         return None

@@ -1,113 +1,100 @@
-"""Choosing the prior's strength and the policy's sharpness by cross-validation on the log."""
+"""Choosing the prior's strength and centre, and the policy's sharpness, by cross-validation."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesbandit.crm.batches import EVERY_FOLD, FOLDS, Batch
-from bayesbandit.crm.objectives import Gains, Objective, Sample
-from bayesbandit.crm.optimiser import Fit, Logits, by_action, minimise
-from bayesbandit.logs.log import Log
+from bayesbandit.crm.batches import EVERY_FOLD, Batch
+from bayesbandit.crm.optimiser import by_action
+from bayesbandit.crm.problem import Problem
 from bayesbandit.progress import progress
 
-SHARPNESSES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
-PATH = tuple(300 / 4**k for k in range(9))
-PATH_STEPS = 12
-PATIENCE = 2
-CAUTION = 0.5  # Standard errors taken off a candidate's estimated lift.
-LARGE = 2e7  # From this many products in a pass, one fold validates instead of each in turn.
+SHARPNESSES = tuple(2.0**power for power in range(12))
+PATH = tuple(1024 / 4**step for step in range(8))  # Strengths, times the number of rows.
+PATH_STEPS = 8
+DECISIVE = 0.97  # Sharpening stops once the favourite action has this probability on average.
+TOLL = 0.2  # Standard errors of lift that each step to a weaker prior has to earn.
+CLEAR = 2.0  # Standard errors from which a lift counts as found.
 
 
 class Choice(NamedTuple):
-    """Settings, their validation score, and weights fitted with them to start from."""
+    """Settings, weights to start from, and any validated lift over the logger with its error."""
 
-    score: float
     strength: float
     sharpness: float
     centre: np.ndarray
-    weights: np.ndarray
+    start: np.ndarray
+    lift: float = np.nan
+    error: float = np.nan
+
+    @property
+    def assured(self) -> float:
+        return self.lift - CLEAR * self.error
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """An objective on a log. `judge` gives the terms that candidates are compared by."""
+class _Stop(NamedTuple):
+    """One strength on a path, at each sharpness up to the decisive one."""
 
-    logits: Logits
-    objective: Objective
-    gains: Gains
-    judge: Gains
+    score: float
+    choices: list[Choice]
 
-    def sample(self, folds: Collection[int] = EVERY_FOLD) -> Sample:
-        weight, rows = self._sizes[:, list(folds)].sum(1)
-        return Sample(self.logits, self.gains, folds, weight or 1.0, rows or 1.0)
 
-    def solve(
-        self,
-        start: np.ndarray,
-        centre: np.ndarray,
-        strength: float,
-        steps: int,
-        folds: Collection[int] = EVERY_FOLD,
-    ) -> Fit:
-        loss, prior_strength = self.objective.loss(self.sample(folds), strength)
-        return minimise(loss, start, centre, prior_strength, steps)
+def tune(problem: Problem, sharpnesses: Sequence[float]) -> Choice:
+    """The best settings, as sharp as a clear lift allows; with no clear lift, the safest."""
+    stops = list(_path(problem, problem.centre, sharpnesses))
+    if problem.centre.any():
+        # A prior at a poor logger does harm. The uniform one is followed for as long as it leads.
+        leaders = [stop.score for stop in stops]
+        for step, stop in enumerate(_path(problem, 0 * problem.centre, sharpnesses)):
+            stops.append(stop)
+            if stop.score <= max(leaders[: step + 1]):
+                break
+    clear = [x for x in max(stops, key=lambda stop: stop.score).choices if x.assured > 0]
+    if clear:
+        return clear[-1]
+    return max((x for stop in stops for x in stop.choices), key=lambda x: x.assured)
 
-    def tune(
-        self,
-        centres: Sequence[np.ndarray],
-        strengths: Sequence[float] | None,
-        sharpnesses: Sequence[float],
-    ) -> Choice:
-        """Follow each centre's path from strong to weak priors, until it stops improving."""
-        rows, (features, columns) = self.sample().rows, self.logits.shape
-        if strengths is None:
-            strengths = self.objective.strengths or [step / rows for step in PATH]
-        held = EVERY_FOLD[:1] if rows * (features + 100) * columns > LARGE else EVERY_FOLD
-        choices = []
-        for centre in centres:
-            fits, path = dict.fromkeys(held, centre), list[Choice]()
-            for strength in progress(strengths, "Tuning"):
-                for fold in held:
-                    others = [other for other in EVERY_FOLD if other != fold]
-                    fit = self.solve(fits[fold], centre, strength, PATH_STEPS, others)
-                    fits[fold] = fit.weights
-                scores = self._scores(fits, sharpnesses)
-                start = np.mean(list(fits.values()), axis=0)
-                path.append(
-                    Choice(scores.max(), strength, sharpnesses[scores.argmax()], centre, start)
-                )
-                if np.argmax([choice.score for choice in path]) < len(path) - PATIENCE:
-                    break
-            choices += path
-        return max(choices, key=lambda choice: choice.score)
 
-    def _scores(self, fits: dict[int, np.ndarray], sharpnesses: Sequence[float]) -> np.ndarray:
-        """For each sharpness, a cautious lift over the logger on rows that the fits never saw."""
-        combined = {fold: by_action(fit, self.logits.shared) for fold, fit in fits.items()}
-        judge = self.judge
+def _path(problem: Problem, centre: np.ndarray, sharpnesses: Sequence[float]) -> Iterator[_Stop]:
+    """From strong to weak priors, each fit starting where the last one ended."""
+    strengths = problem.objective.strengths or [x / problem.sample().rows for x in PATH]
+    fits, best = dict.fromkeys(EVERY_FOLD[:1] if problem.large else EVERY_FOLD, centre), -np.inf
+    for step, strength in enumerate(progress(strengths, "Tuning")):
+        for fold, start in fits.items():
+            others = [other for other in EVERY_FOLD if other != fold]
+            fits[fold] = problem.solve(start, centre, strength, PATH_STEPS, others).weights
+        start, choices = np.mean(list(fits.values()), axis=0), []
+        for sharpness, lift, error, top in zip(
+            sharpnesses, *_validate(problem, fits, sharpnesses), strict=True
+        ):
+            choices.append(Choice(strength, sharpness, centre, start, lift, error))
+            if top >= DECISIVE:
+                break
+        score = choices[-1].lift - TOLL * step * choices[-1].error
+        yield _Stop(score, choices)
+        if score < best and step >= (3 if problem.large else 5):
+            return
+        best = max(best, score)
 
-        def summarise(batch: Batch) -> np.ndarray:
-            logits = batch.scores(combined[batch.fold])
-            chances = np.array([batch.softmax(x * logits)[batch.logged] for x in sharpnesses])
-            lifts = (chances - batch.propensity) * judge.of(batch) * batch.weight
-            return np.stack([lifts.sum(1), np.square(lifts).sum(1)])
 
-        sample = self.sample(fits.keys())
-        lift, squares = self.logits.batches.sum(summarise, tuple(fits))
-        error = np.sqrt(np.maximum(squares - lift**2 / sample.rows, 0))
-        # Rounding lets the first of equal candidates win, whatever the order of the sums.
-        return ((lift - CAUTION * error) / sample.weight).round(7)
+def _validate(
+    problem: Problem, fits: dict[int, np.ndarray], sharpnesses: Sequence[float]
+) -> list[list[float]]:
+    """For each sharpness: the lift on unseen rows, its error, and the favourite's probability."""
+    combined = {fold: by_action(fit, problem.logits.shared) for fold, fit in fits.items()}
+    judge = problem.judge
 
-    @cached_property
-    def _sizes(self) -> np.ndarray:
-        """The weight and the rows of each fold."""
-        seed = self.logits.batches.seed
+    def summarise(batch: Batch) -> np.ndarray:
+        logits, gains, sums = batch.scores(combined[batch.fold]), judge.of(batch) * batch.weight, []
+        for sharpness in sharpnesses:
+            chances = batch.softmax(sharpness * logits)
+            lifts = (chances[batch.logged] - batch.propensity) * gains
+            sums.append([lifts.sum(), lifts @ lifts, chances.max(0).sum(), len(gains)])
+        return np.transpose(sums)
 
-        def count(chunk: Log) -> np.ndarray:
-            folds = (FOLDS * chunk.lottery(seed)).astype(int)
-            return np.stack([np.bincount(folds, x, FOLDS) for x in (chunk.weight, None)])
-
-        return self.logits.batches.log.reduce(count)
+    sample = problem.sample(fits.keys())
+    lift, squares, top, rows = problem.logits.batches.sum(summarise, tuple(fits))
+    error = np.sqrt(np.maximum(squares - lift**2 / sample.rows, 0))
+    # Rounding lets the first of equal candidates win, whatever the order of the sums.
+    return np.round([lift / sample.weight, error / sample.weight, top / rows.clip(1)], 8).tolist()
