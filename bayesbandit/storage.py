@@ -201,7 +201,7 @@ def from_json(value: Any, array: Callable[[int], np.ndarray], depth: int = 0) ->
 
 def _read(file: IO[bytes], name: str) -> Any:
     try:
-        with refusing("It is cut short, damaged or not a saved policy"):
+        with refusing("It may be cut short, damaged or not a saved policy"):
             size = file.seek(0, os.SEEK_END)
             _check_size("It", size, MAX_BYTES)
             archive = zipfile.ZipFile(file)

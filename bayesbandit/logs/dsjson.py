@@ -41,12 +41,17 @@ def _event(line: int, record: dict[str, Any]) -> Event:
             raise at_line(line, f"has the 'pdrop' {dropped}. A logged row's lies in [0, 1).")
         propensity = record["_label_probability"] if "_label_probability" in record else chances[0]
         outcome = chosen, float(record["_label_cost"]), float(propensity), probabilities
-        time = str(record.get("Timestamp") or "")
+        time = _text(record.get("Timestamp") or "")
         return Event(line, dict(_leaves(shared, "")), offers, *outcome, 1 / (1 - dropped), time)
 
 
 def _tag(action: dict[str, Any]) -> str | None:
-    return None if action.get("_tag") is None else str(action["_tag"])
+    return None if action.get("_tag") is None else _text(action["_tag"])
+
+
+def _text(value: Any) -> str:
+    """JSON can hold half of a surrogate pair, which Arrow cannot."""
+    return str(value).encode(errors="replace").decode()
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -59,4 +64,4 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         for place, item in enumerate(value):
             yield from _leaves(item, name if isinstance(item, dict) else f"{name}.{place}")
     elif value is not None:
-        yield name.encode(errors="replace").decode(), value
+        yield _text(name), _text(value) if isinstance(value, str) else value
