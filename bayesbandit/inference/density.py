@@ -32,13 +32,13 @@ class Gaussian(NamedTuple):
         return -0.5 * (noise**2 + np.log(2 * np.pi)).sum(1) - volume
 
 
-def interpreted(inputs: Sequence[Any], outputs: Any) -> Callable[..., Any]:
+def interpreted(inputs: Sequence[Any], outputs: Any, seed: int = 0) -> Callable[..., Any]:
     """A graph as a function that runs on NumPy: slower than compiled, but ready at once."""
     from pymc.pytensorf import compile
     from pytensor.compile.mode import Mode
 
     mode = Mode("py", "fast_compile")
-    return compile(inputs, outputs, random_seed=False, mode=mode, on_unused_input="ignore")
+    return compile(inputs, outputs, random_seed=seed, mode=mode, on_unused_input="ignore")
 
 
 class Density:

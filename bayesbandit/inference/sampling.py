@@ -1,7 +1,7 @@
 """NUTS, ADVI and Laplace on any PyMC model, and their draws as plain arrays that can be saved."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -68,8 +68,17 @@ class Trace:
         return cls(state["values"], state["stats"], checks, state["loss"])
 
 
-def nuts(model: "pm.Model", names: Sequence[str], draws: int, seed: int | None) -> Trace:
-    """Sample `draws` in all from four chains, keeping the variables in `names`."""
+def nuts(
+    model: "pm.Model",
+    names: Sequence[str],
+    draws: int,
+    seed: int | None,
+    judged: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] = dict,
+) -> Trace:
+    """Sample `draws` in all from four chains, keeping the variables in `names`.
+
+    `judged` turns those into the quantities on which the chains must agree.
+    """
     import pymc as pm
 
     idata = pm.sample(
@@ -87,7 +96,7 @@ def nuts(model: "pm.Model", names: Sequence[str], draws: int, seed: int | None) 
     )
     values = {name: idata["posterior"][name].values for name in names}
     stats = {name: idata["sample_stats"][name].values for name in _KEPT_STATS}
-    return Trace(values, stats, _chain_checks(idata["posterior"].to_dataset(), stats["diverging"]))
+    return Trace(values, stats, _chain_checks(judged(values), stats["diverging"]))
 
 
 def advi(model: "pm.Model", names: Sequence[str], draws: int, seed: int | None) -> Trace:
@@ -127,10 +136,11 @@ def _drawn(
     return Trace(values, {"log_weight": log_weight[None, :draws]}, checks)
 
 
-def _chain_checks(posterior: "xr.Dataset", diverging: np.ndarray) -> tuple[Check, ...]:
+def _chain_checks(values: dict[str, np.ndarray], diverging: np.ndarray) -> tuple[Check, ...]:
     import arviz as az
 
-    posterior = posterior[[name for name, values in posterior.items() if values.size]]
+    posterior = az.from_dict({"posterior": {name: x for name, x in values.items() if x.size}})
+    posterior = posterior["posterior"].to_dataset()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # A constant has no R-hat.
         rhat = np.nanmax([float(values.max()) for values in az.rhat(posterior).values()])

@@ -1,0 +1,135 @@
+"""A Gaussian filter on the coefficients, in square-root form: the draws hold the covariance.
+
+It applies where a link makes the expected reward linear in the coefficients. A row then tells
+about one direction only, and a quadrature along that direction gives its new mean and width.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from bayesbandit.errors import DataError
+from bayesbandit.rewards.custom.layout import Batch, Layout
+from bayesbandit.rewards.custom.program import Coefficients, Program
+
+MIN_ROWS = 50
+LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": lambda mean: mean,
+    "logit": lambda mean: special.logit(mean.clip(1e-300, 1 - 1e-16)),
+    "probit": lambda mean: special.ndtri(mean.clip(1e-300, 1 - 1e-16)),
+    "log": lambda mean: np.log(mean.clip(1e-300)),
+}
+_GRID = np.linspace(-1, 1, 48)
+
+
+def size(program: Program, coefs: Coefficients) -> int:
+    """How many coefficients the filter would follow."""
+    return sum(block[0].size for block, read in zip(coefs, program.in_mean, strict=True) if read)
+
+
+def choose_link(
+    program: Program, layout: Layout, coefs: Coefficients, rows: Batch
+) -> tuple[str | None, str]:
+    """The link under which a filter is faithful to these draws, or None and why there is none."""
+    draws = len(coefs[0])
+    if len(rows.action) < MIN_ROWS:
+        return None, f"it has fewer than {MIN_ROWS} rows"
+    rows = rows._replace(action=np.arange(len(rows.action)) % len(layout.actions))
+    line = [
+        np.stack([x[0], -x[1] / 2, x[0] / 2 - x[1] / 4]) if read else x[[0, 0, 0]]
+        for x, read in zip(coefs, program.in_mean, strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        both = program.run([program.mean, program.density], layout, line, rows)
+    means, density = both.swapaxes(0, 1)
+    linear = [name for name, link in LINKS.items() if _straight(link(means))]
+    if not linear or (np.isfinite(density[0]) & ~np.isfinite(density[1])).any():
+        return None, "its expected reward is not linear in free coefficients under any usual link"
+    if 4 * size(program, coefs) > draws:
+        return None, f"{draws:,} draws are too few for {size(program, coefs):,} coefficients"
+    for block, read in zip(coefs, program.in_mean, strict=True):
+        if not read and (block.std(0) > 0.1 * np.abs(block.mean(0))).any():
+            return None, "the size of its noise is still uncertain"
+
+    scores = np.sort(LINKS[linear[0]](program.run(program.mean, layout, coefs, rows)), axis=0)
+    scores = scores[:, scores[-1] > scores[0]]
+    gaussian = special.ndtr((scores - scores.mean(0)) / scores.std(0))
+    distance = np.abs(gaussian - (np.arange(draws)[:, None] + 0.5) / draws).max(0)
+    if not distance.size or distance.mean() > 0.02 + draws**-0.5:  # Kolmogorov's, less its noise.
+        return None, "a Gaussian does not reproduce the draws' predictions"
+    return linear[0], ""
+
+
+def update(
+    program: Program, layout: Layout, link: str, coefs: Coefficients, row: Batch, weight: float
+) -> Coefficients:
+    """The draws after one row, moved so that they have its posterior mean and covariance."""
+    score = LINKS[link](program.scored(layout, coefs, row)[0][:, 0])
+    if not np.ptp(score):
+        return coefs
+    score = (score - score.mean()) / score.std()
+    lines = []
+    for block, read in zip(coefs, program.in_mean, strict=True):
+        centre, slope = np.tensordot([np.ones_like(score), score], block, 1) / len(score)
+        lines.append((centre, slope * read))
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        along = [centre + np.multiply.outer(points, slope) for centre, slope in lines]
+        return weight * program.scored(layout, along, row)[1][:, 0] - points**2 / 2
+
+    centre, width = _moments(log_density)
+    shift = centre + (width - 1) * score
+    moves = zip(coefs, lines, strict=True)
+    return [block + np.multiply.outer(shift, slope) for block, (_, slope) in moves]
+
+
+def faded(program: Program, coefs: Coefficients, prior: Coefficients, kept: float) -> Coefficients:
+    """The draws with only this share of their precision left, the rest being the prior's."""
+    read = np.flatnonzero(program.in_mean)
+    now, before = (
+        np.hstack([x[at].reshape(len(x[at]), -1) for at in read]) for x in (coefs, prior)
+    )
+    centre, unit = now.mean(0), np.where(np.ptp(now, axis=0) > 0, now.std(0), 1)
+    now, before = (now - centre) / unit, (before - centre) / unit
+    variances, axes = np.linalg.eigh(now.T @ now / len(now))
+    real = variances > 1e-12 * variances[-1]
+    whiten = axes[:, real] / np.sqrt(variances[real])
+    # In these coordinates the draws have unit covariance, and the prior a diagonal one.
+    wide, turn = np.linalg.eigh(np.atleast_2d(np.cov((before @ whiten).T)))
+    scores, home = now @ (whiten @ turn), before.mean(0) @ whiten @ turn
+    pull = (1 - kept) / np.maximum(wide, 1)
+    shift = scores * ((kept + pull) ** -0.5 - 1) + home * pull / (kept + pull)
+    moves = shift @ ((axes[:, real] * np.sqrt(variances[real])) @ turn).T * unit
+
+    result, ends = list(coefs), np.cumsum([coefs[at][0].size for at in read])
+    for at, move in zip(read, np.split(moves, ends[:-1], axis=1), strict=True):
+        result[at] = coefs[at] + move.reshape(coefs[at].shape)
+    return result
+
+
+def _straight(points: np.ndarray) -> bool:
+    """Whether the third of three rows lies halfway between the others, and they differ."""
+    bend = np.abs(points[0] + points[1] - 2 * points[2]).max()
+    return bool(bend < 1e-7 * np.abs(points[0] - points[1]).max())
+
+
+def _moments(log_density: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]:
+    """The mean and sd of a density near the standard normal, on a grid that closes in on it."""
+    centre, reach = 0.0, 7.0
+    for _ in range(40):
+        points = centre + reach * _GRID
+        heights = np.nan_to_num(log_density(points), nan=-np.inf, neginf=-np.inf)
+        if not np.isfinite(heights.max()):
+            break
+        masses = np.exp(heights - heights.max())
+        masses /= masses.sum()
+        centre, step = masses @ points, points[1] - points[0]
+        width = np.sqrt(masses @ (points - centre) ** 2)
+        if max(masses[0], masses[-1]) > 1e-6:
+            reach *= 3
+        elif width < step:
+            reach = 8 * max(width, step / 2)
+        else:
+            return centre, width
+    raise DataError("The row is too extreme to learn from. Check the units of its values.")

@@ -1,0 +1,83 @@
+"""Choosing a method for a custom model, and running it."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from bayesbandit.errors import DataError
+from bayesbandit.inference import sampling
+from bayesbandit.inference.density import FULL_RANK
+from bayesbandit.inference.sampling import Trace
+from bayesbandit.rewards.custom import filtering
+from bayesbandit.rewards.custom.contract import require_possible
+from bayesbandit.rewards.custom.data import on_rows
+from bayesbandit.rewards.custom.fit import Fit, flat
+from bayesbandit.rewards.custom.layout import Batch, Layout
+from bayesbandit.rewards.custom.program import Program
+
+METHODS = ("nuts", "advi", "laplace")
+NUTS_ROWS = 2_000
+_PROBED_ROWS = 200
+
+
+def fit_rows(
+    program: Program,
+    layout: Layout,
+    rows: Batch,
+    weight: np.ndarray,
+    method: str,
+    draws: int,
+    seed: int,
+) -> Fit:
+    if len(weight):
+        require_possible(program, layout, rows)
+        trace, method, reason = _sampled(program, layout, rows, weight, method, draws, seed)
+    else:
+        values = {name: x[None] for name, x in program.draw(layout, draws, seed).items()}
+        trace, method, reason = Trace(values, {}, ()), "prior", "no rows yet"
+    coefs = program.coefficients(layout, flat(trace.values))
+    link, obstacle = filtering.choose_link(program, layout, coefs, _probe(rows))
+    return Fit(program, layout, trace, coefs, method, reason, link, obstacle)
+
+
+def _sampled(
+    program: Program,
+    layout: Layout,
+    rows: Batch,
+    weight: np.ndarray,
+    method: str,
+    draws: int,
+    seed: int,
+) -> tuple[Trace, str, str]:
+    model = on_rows(program.build, layout, rows, weight)
+    names = [variable.name for variable in model.free_RVs]
+    approximations = {"laplace": sampling.laplace, "advi": sampling.advi}
+    if method in approximations:
+        return approximations[method](model, names, draws, seed), method, "as asked"
+
+    if method == "nuts":
+        reason = "as asked"
+    elif len(weight) <= NUTS_ROWS:
+        reason = f"at most {NUTS_ROWS:,} rows"
+    elif sum(x.size for x in program.draw(layout, 1, 0).values()) > FULL_RANK:
+        reason = f"over {FULL_RANK} parameters, where approximations are too sure of themselves"
+    else:
+        for name, approximate in approximations.items():
+            with suppress(DataError):
+                trace = approximate(model, names, draws, seed)
+                if all(check.passed for check in trace.checks):
+                    return trace, name, f"over {NUTS_ROWS:,} rows, and it passed its checks"
+        reason = "Laplace and ADVI failed their checks"
+
+    def predictions(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Chains are judged on these: factors and hidden units may differ and predict alike."""
+        coefs = program.coefficients(layout, flat(values))
+        both = program.run([program.mean, program.density], layout, coefs, _probe(rows))
+        return {"predictions": both.reshape(sampling.CHAINS, -1, both[0].size)}
+
+    return sampling.nuts(model, names, draws, seed, predictions), "nuts", reason
+
+
+def _probe(rows: Batch) -> Batch:
+    count = len(rows.action)
+    return rows.take(np.linspace(0, count - 1, min(count, _PROBED_ROWS), dtype=int))
