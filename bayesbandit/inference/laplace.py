@@ -87,10 +87,10 @@ def _settle(gaussian: Pooled, steps: int) -> bool:
     """Solve, learning the scales in up to `steps` steps. Says whether they stopped moving."""
     gaussian.solve()
     for _ in range(steps):
-        before = gaussian.scales
+        before = gaussian.factors
         gaussian.learn_scales()
         gaussian.solve()
-        if np.allclose(gaussian.scales, before, rtol=5e-3, atol=0):
+        if np.abs(gaussian.factors - before).max() < 0.01:
             return True
     return False
 

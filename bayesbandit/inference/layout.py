@@ -17,10 +17,9 @@ MAX_CELLS = 150_000_000  # Of actions x features x (features + shared effects): 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Scales come in groups: the intercept, the numeric columns, and each categorical column.
-
-    The vector of scales holds the groups' own scales, then their shared ones, then those of the
-    action features, of their interactions with the context, and of the noise.
+    """The vector of scales holds the deviations' scale for the intercept and for each context
+    column, then the same for the shared effects, then the scales of the action features, of
+    their interactions with the context, and of the noise.
 
     Attributes
     ----------
@@ -50,21 +49,11 @@ class Layout:
         return self.encoder.width + 1
 
     @cached_property
-    def groups(self) -> tuple[str, ...]:
-        return ("intercept", "numeric columns", *self.encoder.categorical)
-
-    @cached_property
-    def column_scale(self) -> np.ndarray:
-        """For each context column, its group."""
-        places = {name: place for place, name in enumerate(self.encoder.categorical, 2)}
-        return np.array([places.get(name, 1) for name in self.encoder.columns], dtype=np.int64)
-
-    @cached_property
     def own_scale(self) -> np.ndarray:
         """For each coefficient, the position of its deviations' scale."""
-        group = dict(zip(self.encoder.columns, self.column_scale, strict=True))
-        indicators = (group[name] for name, _ in self.encoder.indicators)
-        return np.array([0, *[1] * len(self.encoder.numeric), *indicators])
+        places = {name: place for place, name in enumerate(self.encoder.columns, 1)}
+        columns = (*self.encoder.numeric, *(name for name, _ in self.encoder.indicators))
+        return np.array([0, *(places[name] for name in columns)])
 
     @cached_property
     def _effects(self) -> tuple[np.ndarray, np.ndarray]:
@@ -92,26 +81,39 @@ class Layout:
     @cached_property
     def shared_scale(self) -> np.ndarray:
         """For each shared effect, the position of its scale."""
-        (trait, coefficient), count = self._effects, len(self.groups)
+        (trait, coefficient), count = self._effects, len(self.encoder.columns) + 1
         by_trait = 2 * count + (coefficient > 0)
         return np.where(trait == 0, count + self.own_scale[coefficient], by_trait)
 
     @cached_property
     def prior(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each scale's log-normal prior: its median, and the sd of its log (0 fixes it).
+        """The scales are `median * exp(spread @ z)`, for standard normal z.
 
-        Medians shrink with the number of columns, so that their joint effect stays of order one.
+        The columns' scales move together, and each a little on its own, so that a column that
+        matters can stand out. Medians shrink with the number of columns, so that their joint
+        effect stays of order one.
         """
-        count = len(self.groups)
-        slope = 0.5 / np.sqrt(max(len(self.encoder.columns), 1))
+        count = len(self.encoder.columns) + 1
+        slope = 1 / np.sqrt(max(count - 1, 1))
         trait = 0.5 / np.sqrt(max((self.traits**2).sum(1)[self.described].max(initial=0), 1))
-        median, spread = np.full(2 * count + 3, slope), np.ones(2 * count + 3)
-        median[[0, count, -3, -2, -1]] = 0.5, 2.5, trait, trait * slope, 0.5
+        median, spread = np.empty(2 * count + 3), np.eye(2 * count + 3)
+        median[:count], median[count:] = 0.7 * slope, 0.35 * slope
+        median[[0, count, -3, -2, -1]] = 0.25, 2.5, trait, trait * slope / 2, 0.5
+        columns = np.zeros((len(median), 2))
+        columns[1:count, 0] = columns[count + 1 : 2 * count, 1] = 1
+        spread[columns.any(1)] *= 0.8
+        spread = np.column_stack([spread, columns])
         spread[count] = 0
         if not self.pooled:
-            median[0], median[1:count], median[count : 2 * count] = 2.5, 4 * slope, 0
+            median[0], median[1:count], median[count : 2 * count] = 2.5, 2 * slope, 0
             spread[: 2 * count] = 0
-        return median, spread
+        spread[-3] *= self.traits.shape[1] > 0
+        spread[-2] *= self.traits.shape[1] > 0 and self.interactions
+        return median, spread[:, spread.any(0)]
+
+    def scales(self, z: np.ndarray) -> np.ndarray:
+        median, spread = self.prior
+        return median * np.exp(z @ spread.T)
 
     def own_variance(self, scales: np.ndarray) -> np.ndarray:
         """Over (..., action, coefficient). Unknown traits widen an action's own deviations."""
@@ -129,8 +131,8 @@ class Layout:
         """Over (..., column), the sd of an unseen level's own effect and of its shared one."""
         typical = (self.traits[self.described] ** 2).sum() / max(self.described.sum(), 1)
         through_traits = self.interactions * typical * scales[..., -2, None] ** 2
-        own = np.sqrt(scales[..., self.column_scale] ** 2 + through_traits)
-        return own, scales[..., len(self.groups) + self.column_scale]
+        own, shared = np.split(scales[..., :-3], 2, axis=-1)
+        return np.sqrt(own[..., 1:] ** 2 + through_traits), shared[..., 1:]
 
     def names(self, traits: tuple[str, ...]) -> dict[str, list[str]]:
         """Labels for the coefficients, the shared effects and the scales."""
@@ -139,6 +141,7 @@ class Layout:
             f"{traits[trait - 1]} x {features[place]}" if trait else features[place]
             for trait, place in zip(*self._effects, strict=True)
         ]
-        scales = [f"{kind}: {group}" for kind in ("own", "shared") for group in self.groups]
+        columns = ("(intercept)", *self.encoder.columns)
+        scales = [f"{kind}: {column}" for kind in ("own", "shared") for column in columns]
         scales += ["action features", "action features x context", "noise"]
         return {"feature": features, "effect": effects, "scale": scales}

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from bayesbandit.errors import DataError
 from bayesbandit.inference import filtering
 from bayesbandit.inference.beliefs import Normal
 from bayesbandit.inference.filtering import CENTRE, INVERSE, MEAN, SQUARES
@@ -35,6 +34,8 @@ class Pooled:
     gram
         For each action, the sum over its rows of information x [x, z][x, z]', where z is the
         normal observation that stands in for the reward.
+    factors
+        The z of `layout.prior`, which gives the `scales`.
     own
         Over (coefficient, coefficient + 1, action): an action's covariance given the shared
         effects, then its mean were they zero. `link` says how they move it.
@@ -46,7 +47,8 @@ class Pooled:
     layout: Layout
     units: np.ndarray
     gram: np.ndarray
-    scales: np.ndarray
+    factors: np.ndarray
+    scales: np.ndarray = field(init=False)
     own: np.ndarray = field(init=False)
     link: np.ndarray = field(init=False)
     shared: np.ndarray = field(init=False)
@@ -59,8 +61,7 @@ class Pooled:
         units = np.zeros((4, layout.width + 1))
         units[INVERSE] = 1
         gram = np.zeros((len(layout.traits), layout.width + 1, layout.width + 1))
-        median, spread = layout.prior
-        return cls(likelihood, layout, units, gram, median * np.exp(CAUTION * spread**2))
+        return cls(likelihood, layout, units, gram, CAUTION * layout.prior[1].max(0))
 
     @property
     def noise(self) -> float:
@@ -142,6 +143,7 @@ class Pooled:
 
     def solve(self) -> None:
         """The exact posterior for the evidence and scales as they stand."""
+        self.scales = self.layout.scales(self.factors)
         layout, evidence = self.layout, self.gram[:, :-1] / self.noise**2
         precision, width = 1 / layout.own_variance(self.scales), layout.width
         matrix = evidence[..., :-1].copy()
@@ -160,7 +162,7 @@ class Pooled:
         self.link = link.T.copy()
 
     def conditional(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Given the shared effects s, action a's coefficients are N(base + slope @ s, covariance)."""
+        """Given shared effects s, an action's coefficients are N(base + slope @ s, covariance)."""
         own = self.own.transpose(2, 0, 1)
         return own[..., -1], own[..., self.layout.coefficient] * self.link.T[:, None], own[..., :-1]
 
@@ -170,33 +172,24 @@ class Pooled:
         return base + slope @ self.shared[-1], covariance + slope @ self.shared[:-1] @ slope.mT
 
     def learn_scales(self) -> None:
-        """One of MacKay's steps towards the most probable scales. `solve` must follow."""
+        """One cautious Newton step towards the most probable scales. `solve` must follow."""
         if not self.units[INVERSE, -1]:  # Rewards that are all alike say nothing about any scale.
             return
-        median, spread = self.layout.prior
-        free = spread > 0
-        squares, counts = (values[free] for values in self._tallies())
-        centre, logs, stiffness = (
-            np.log(median[free]),
-            np.log(self.scales[free]),
-            spread[free] ** -2,
-        )
-        push = CAUTION - counts + centre * stiffness
-        for _ in range(4):
-            pull = squares * np.exp(-2 * logs)
-            logs += np.maximum((pull + push - logs * stiffness) / (2 * pull + stiffness), -0.5)
-        self.scales = self.scales.copy()
-        self.scales[free] = np.exp(np.maximum(logs, centre - 8))
+        spread, (excess, counts) = self.layout.prior[1], self._tallies()
+        slope = (excess - counts) @ spread + CAUTION * spread.max(0) - self.factors
+        curvature = ((counts + np.maximum(excess, counts)) * spread.T) @ spread
+        step = np.linalg.solve(curvature + np.eye(len(slope)), slope)
+        self.factors = np.maximum(self.factors + step, -8)
 
-    def draw_scales(self, draws: int, rng: np.random.Generator) -> np.ndarray:
-        """From a log-normal approximation to each scale's posterior."""
-        spread = self.layout.prior[1]
-        variance = spread**2 / (1 + 2 * self._tallies()[1] * spread**2)
-        noise = np.sqrt(variance) * rng.normal(size=(draws, len(spread)))
-        return self.scales * np.exp(noise - CAUTION * variance)
+    def draw_factors(self, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """From a normal approximation to the posterior of the scales' factors."""
+        spread, identity = self.layout.prior[1], np.eye(len(self.factors))
+        covariance = np.linalg.inv((2 * self._tallies()[1] * spread.T) @ spread + identity)
+        mode = self.factors - covariance @ (CAUTION * spread.max(0))
+        return rng.multivariate_normal(mode, covariance, draws, method="cholesky")
 
     def _tallies(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each scale: the sum of its effects' squares, and how many the data determine."""
+        """For each scale: its effects' sum of squares in its units, and how many are determined."""
         layout, (base, slope, covariance) = self.layout, self.conditional()
         shared, joint = self.shared[-1], self.shared[:-1]
         fit = np.column_stack([base + slope @ shared, -np.ones(len(base))])
@@ -212,7 +205,7 @@ class Pooled:
         if self.likelihood.noisy:
             squares[-1] = np.vdot(self.gram @ fit[..., None], fit)
             counts[-1] = self.gram[:, 0, 0].sum() - determined.sum() - pinned.sum()
-        return np.maximum(squares, 0), np.maximum(counts, 0)
+        return np.maximum(squares, 0) / np.maximum(self.scales, 1e-100) ** 2, np.maximum(counts, 0)
 
     def copy(self) -> Self:
         clone = copy.copy(self)
@@ -232,13 +225,12 @@ class Pooled:
         wider.units[[CENTRE, MEAN], numeric], wider.units[INVERSE, numeric] = new.fill, 0
         wider.units[:, kept] = self.units
         wider.gram[: len(self.gram), kept[:, None], kept] = self.gram
-        if layout.groups == self.layout.groups:
-            wider.scales = self.scales
+        wider.factors = self.factors
         wider.solve()
         return wider
 
     def to_state(self) -> State:
-        return {"units": self.units, "gram": self.gram, "scales": self.scales}
+        return {"units": self.units, "gram": self.gram, "factors": self.factors}
 
     @classmethod
     def from_state(cls, state: State, likelihood: Likelihood, layout: Layout) -> Self:
@@ -247,10 +239,9 @@ class Pooled:
             checked(state["units"], (4, size)),
             checked(state["gram"], (len(layout.traits), size, size)),
         )
-        scales = checked(state["scales"], layout.prior[0].shape)
-        if (scales[layout.prior[0] > 0] <= 0).any():
-            raise DataError("a scale is not positive")
-        return cls(likelihood, layout, units, gram, scales)
+        return cls(
+            likelihood, layout, units, gram, checked(state["factors"], layout.prior[1].shape[1:])
+        )
 
     def _baseline(self, total: float, rows: float) -> float:
         """The link of the mean reward, smoothed where that could be 0 or 1."""

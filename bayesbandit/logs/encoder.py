@@ -231,6 +231,12 @@ class Encoder:
             )
         return list(values)
 
+    def refuse_nan(self, values: Any) -> None:
+        """Refuse a NaN in a column that has never had a gap: it is more likely a fault than one."""
+        for name, value in zip(self.columns, values, strict=True):
+            if isinstance(value, Real) and value != value and (name, None) not in self._feature:
+                raise DataError(f"Column {name!r} is NaN. If the value is missing, pass None.")
+
     def to_state(self) -> State:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 

@@ -155,28 +155,23 @@ class Policy(ABC):
         """Fill `size` slots without repeats, each by this policy's rule over what is left."""
         with self._lock:
             row = self.encoder.encode_row(self.encoder.values(x))
-            rule, mask = self._rule_for(row), self._mask(available, 1)
-            mask = np.ones(len(self.actions), bool) if mask is None else mask[0]
-            self._issued += 1
-            name = f"{self._prefix}-{self._issued}"
-            return slates.draw_slate(rule, mask, size, self._rng, self.actions, name)
+            rule, offered = self._slate_rule(row, self._mask(available, 1))
+            return slates.draw_slate(rule, offered, size, self._rng, self.actions)
 
     def slate_marginals(self, contexts: Any, size: int, available: Any = None) -> np.ndarray:
         """The chance that `decide_slate` puts an action in a slot, over (row, slot, action)."""
         with self._lock:
             context, mask = self._request(contexts, available)
-            x, rng = self.encoder.encode(context), np.random.default_rng(0)
-            result = np.empty((len(context), size, len(self.actions)))
-            for row in range(len(context)):
-                offered = np.ones(len(self.actions), bool) if mask is None else mask[row]
-                rule = self._rule_for(x.take(slice(row, row + 1)))
-                result[row] = slates.marginals(rule, offered, size, rng)
-            return result
+            rule, offered = self._slate_rule(self.encoder.encode(context), mask)
+            return slates.marginals(rule, offered, size, np.random.default_rng(0))
 
     def update(self, x: Any, action: Hashable, reward: float) -> None:
         """Learn from one outcome, in place. Bad input changes nothing."""
         with self._lock:
-            self._learn(self.encoder.values(x), self._position(action), _finite(reward))
+            values = self.encoder.values(x)
+            if type(values) is list:
+                self.encoder.refuse_nan(values)
+            self._learn(values, self._position(action), _finite(reward))
 
     def update_from(self, log: Rows) -> None:
         """Learn from every row of a log, in place."""
@@ -317,8 +312,13 @@ class Policy(ABC):
             return (1 - self._floor) * chances + self._floor * evenly(chances.shape, mask)
         return chances
 
-    def _rule_for(self, row: Encoded) -> slates.Rule:
-        return lambda masks: self._chances(row.take(np.zeros(len(masks), int)), masks)
+    def _slate_rule(self, x: Encoded, mask: np.ndarray | None) -> tuple[slates.Rule, np.ndarray]:
+        def rule(rows: np.ndarray, masks: np.ndarray) -> np.ndarray:
+            step = max(self._chunk_rows(), 1)
+            parts = (slice(start, start + step) for start in range(0, len(rows), step))
+            return np.concatenate([self._chances(x.take(rows[p]), masks[p]) for p in parts])
+
+        return rule, np.ones((x.matrix.shape[0], len(self.actions)), bool) if mask is None else mask
 
     def _file(self, values: Any, action: int, propensity: float, mask: np.ndarray | None) -> str:
         self._issued += 1

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # The variables of each regression, with their dimensions. A hurdle's gate has the prefix "gate_".
 DIMS = {
+    "scale_raw": ("factor",),
     "scale": ("scale_of",),
     "shared_raw": ("effect",),
     "own_raw": ("action", "feature"),
@@ -24,10 +25,9 @@ DIMS = {
 
 def learned(gaussian: Pooled) -> np.ndarray:
     """The positions of the scales that are variables of the model."""
-    layout, used = gaussian.layout, np.zeros(len(gaussian.scales), bool)
-    used[layout.own_scale] = used[layout.shared_scale] = used[layout.column_scale] = True
-    used[len(layout.groups) + layout.column_scale], used[-1] = True, gaussian.likelihood.noisy
-    return np.flatnonzero(used & (layout.prior[1] > 0))
+    free = gaussian.layout.prior[1].any(1)
+    free[-1] = gaussian.likelihood.noisy
+    return np.flatnonzero(free)
 
 
 def labels(
@@ -36,7 +36,7 @@ def labels(
     """The dimensions of each variable that has any entries, and the labels along them."""
     names = parts[""].layout.names(traits)
     coords = {"action": actions, "feature": names["feature"], "effect": names["effect"]}
-    dims = {}
+    coords["factor"], dims = list(range(len(parts[""].factors))), {}
     for prefix, gaussian in parts.items():
         coords[f"{prefix}scale_of"] = [names["scale"][place] for place in learned(gaussian)]
         dims |= {prefix + name: along for name, along in DIMS.items()}
@@ -81,19 +81,15 @@ def build(
 
 def _coefficients(prefix: str, gaussian: Pooled, dims: Mapping[str, Any]) -> tuple[Any, Any]:
     import pymc as pm
-    import pytensor.tensor as pt
 
     def normal(name: str) -> Any:
         return pm.Normal(prefix + name, dims=dims[prefix + name])
 
     layout, free = gaussian.layout, learned(gaussian)
     median, spread = layout.prior
-    scales = pt.as_tensor(median)
+    scales = median * pm.math.exp(pm.math.dot(spread, normal("scale_raw")))
     if len(free):
-        name = f"{prefix}scale"
-        scales = scales[free].set(
-            pm.LogNormal(name, np.log(median[free]), spread[free], dims=dims[name])
-        )
+        pm.Deterministic(f"{prefix}scale", scales[free], dims=dims[f"{prefix}scale"])
     theta = normal("own_raw") * scales[layout.own_scale]
     if len(layout.shared_scale):
         shared = normal("shared_raw") * scales[layout.shared_scale]
@@ -105,17 +101,19 @@ def _coefficients(prefix: str, gaussian: Pooled, dims: Mapping[str, Any]) -> tup
 def from_variables(gaussian: Pooled, values: Mapping[str, np.ndarray]) -> Coefficients:
     """Draws of the model's variables, named without their prefix, as coefficients."""
     theta = values["coefficients"]
-    scales = np.tile(gaussian.layout.prior[0], (len(theta), 1))
-    scales[:, learned(gaussian)] = values.get("scale", 0)
+    scales = gaussian.layout.scales(values["scale_raw"])
     return Coefficients.sampled(gaussian, theta, values.get("shared", theta[:, 0, :0]), scales)
 
 
-def to_variables(gaussian: Pooled, draws: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Draws of the model's variables under the Gaussian, the scales drawn on their own."""
-    layout, drawn = gaussian.layout, Coefficients.drawn(gaussian, draws, rng)
-    scales = gaussian.draw_scales(draws, rng)
+def to_variables(
+    gaussian: Pooled, factors: np.ndarray, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Draws of the model's variables under the Gaussian, given draws of the scales' factors."""
+    layout, drawn = gaussian.layout, Coefficients.drawn(gaussian, len(factors), rng)
+    scales = layout.scales(factors)
     own = (drawn.theta - layout.pool(drawn.shared)) / scales[:, None, layout.own_scale]
     return {
+        "scale_raw": factors,
         "scale": scales[:, learned(gaussian)],
         "shared_raw": drawn.shared / scales[:, layout.shared_scale],
         "own_raw": own,

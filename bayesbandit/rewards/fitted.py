@@ -122,7 +122,9 @@ class RegressionPosterior(Posterior):
         values = {
             prefix + name: values[None]
             for prefix, gaussian in self.parts.items()
-            for name, values in definition.to_variables(gaussian, draws, rng).items()
+            for name, values in definition.to_variables(
+                gaussian, gaussian.draw_factors(draws, rng), rng
+            ).items()
         }
         return Trace({name: values[name] for name in dims}, {}, ()).to_idata(dims, coords)
 
