@@ -72,7 +72,8 @@ def fit(gaussian: Pooled, log: Rows, read: Reader) -> tuple[Check, ...]:
             break
         rate = max(rate * 0.7, 0.2) if before < moved < 3 else rate
         length = np.linalg.norm(target - mean, axis=1, keepdims=True)
-        mean = mean + (target - mean) * rate / np.maximum(length / 2, 1)
+        reach = np.maximum(np.linalg.norm(mean, axis=1, keepdims=True) / 2, 2)
+        mean = mean + (target - mean) * rate / np.maximum(length / reach, 1)
         covariance += (spread - covariance) * 0.6 * rate
 
     converged = settled and (exact or moved < TOLERANCE)

@@ -15,7 +15,7 @@ import numpy as np
 from bayesbandit import storage
 from bayesbandit.errors import DataError
 from bayesbandit.logs.actions import availability
-from bayesbandit.logs.context import Context
+from bayesbandit.logs.context import Context, as_context
 from bayesbandit.logs.encoder import Encoded, Encoder
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.log import Log
@@ -132,6 +132,8 @@ class Policy(ABC):
             columns: dict[str, Any] = {"action": self.actions.array()[actions]}
             columns["propensity"] = propensities
             if remember:
+                if self.encoder.untyped:  # Its numbers have been read as text.
+                    context = as_context(contexts, self.encoder.columns)
                 rows = context.to_frame().to_numpy(object).tolist()
                 masks = [None] * len(rows) if mask is None else np.array(mask)[:, None]
                 columns["id"] = list(map(self._file, rows, actions, propensities, masks))

@@ -1,0 +1,96 @@
+"""How faithful the quick engines are: `python -m benchmarks.fidelity [nuts|coverage|size]`."""
+
+import resource
+import sys
+import time
+
+from benchmarks.timing import table  # isort: skip
+
+import numpy as np
+from scipy.special import expit
+
+import bayesbandit as bb
+from bayesbandit.inference.beliefs import inverse_link
+
+
+def clicks(rng, rows, rate, actions=10, features=5):
+    weights = 0.3 * rng.normal(size=(features + 1, actions)) + 0.3 * rng.normal(
+        size=(features + 1, 1)
+    )
+    x, action = rng.normal(size=(rows, features)), rng.integers(actions, size=rows)
+    scores = np.log(rate / (1 - rate)) - 0.5 + (weights[0] - weights[0].mean() + x @ weights[1:])
+    reward = rng.random(rows) < expit(scores[np.arange(rows), action])
+    return bb.Log.from_arrays(context=x, action=action, reward=reward, propensity=1 / actions)
+
+
+def distances(rate, seed):
+    """Mean total variation of Thompson probabilities from those of a NUTS fit to 2,000 rows."""
+    rng, model = np.random.default_rng(seed), bb.rewards.Logistic()
+    log, x = clicks(rng, 2_000, rate), rng.normal(size=(300, 5))
+    exact = bb.ThompsonSampling(model.fit(log, "nuts", draws=4_000, seed=0)).probability_matrix(x)
+    streamed = bb.ThompsonSampling(model.fit(log.head(200), "laplace"))
+    streamed.update_from(log.take(slice(200, None)))
+    policies = [streamed, bb.ThompsonSampling(model.fit(log, "laplace"))]
+    gaps = [np.abs(p.probability_matrix(x) - exact).sum(1).mean() / 2 for p in policies]
+    return log.reward.mean(), *gaps
+
+
+def nuts():
+    rows = (np.mean([distances(rate, seed) for seed in range(2)], 0) for rate in (0.3, 0.01))
+    table(["Click rate", "Streamed from 200 rows", "Laplace"], rows)
+
+
+def covered(name, rows, seed, actions=8, features=4):
+    """The share of true expected rewards inside `predict`'s intervals, for seen and new actions."""
+    rng, model = np.random.default_rng(seed), getattr(bb.rewards, name)()
+    gaussian = model.prior(range(actions + 1), features).parts[""]
+    layout = gaussian.layout
+    scales = layout.scales(rng.normal(size=len(gaussian.factors)))
+    theta = layout.pool(rng.normal(0, scales[layout.shared_scale]))
+    theta += rng.normal(0, np.sqrt(layout.own_variance(scales)))
+    x, action = rng.normal(size=(rows + 100, features)), rng.integers(actions, size=rows)
+    truth = inverse_link(gaussian.likelihood.link, theta[:, 0] + x @ theta[:, 1:].T)
+    mean = truth[np.arange(rows), action]
+    reward = rng.normal(mean, scales[-1]) if name == "Linear" else rng.random(rows) < mean
+    log = bb.Log.from_arrays(context=x[:rows], action=action, reward=reward, propensity=1 / actions)
+    found = model.fit(log, "laplace").predict(x[rows:], range(actions + 1))
+    inside = ((found.lower <= truth[rows:]) & (truth[rows:] <= found.upper)).values
+    return inside[:, :-1].mean(), inside[:, -1].mean()
+
+
+def coverage():
+    rows = (
+        (name, count, *np.mean([covered(name, count, seed) for seed in range(200)], 0))
+        for name in ("Linear", "Logistic")
+        for count in (50, 500, 5_000)
+    )
+    table(["Model", "Rows", "Coverage", "Of an unseen action"], rows)
+
+
+def size():
+    def run(actions):
+        log = clicks(np.random.default_rng(0), 20 * actions, 0.1, actions, 20)
+        start = time.perf_counter()
+        policy = bb.ThompsonSampling(bb.rewards.Logistic().fit(log, "laplace"))
+        fitted = time.perf_counter()
+        for x in log.context.numbers[:200]:
+            policy.update(x, policy.decide(x).action, 0)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        return actions, fitted - start, (time.perf_counter() - fitted) * 5, peak
+
+    run(50)
+    table(["Actions", "Fit, s", "Decide and update, ms", "Peak MB"], map(run, (500, 1_000, 5_000)))
+
+    log = clicks(np.random.default_rng(0), 1_000_000, 0.1, 10, 20)
+    policy = bb.ThompsonSampling(bb.rewards.Logistic().prior(range(10), 20))
+    policy.update_from(log)
+    gaussian = policy.posterior.parts[""]
+    matrices = [*gaussian.conditional()[2], gaussian.shared[:-1]]
+    print(
+        f"\nSmallest eigenvalue after a million updates: {np.linalg.eigvalsh(matrices).min():.2g}"
+    )
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["size", "coverage", "nuts"]:
+        globals()[part]()
