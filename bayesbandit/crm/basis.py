@@ -21,7 +21,8 @@ WIDE = 256  # From here on products with the features dominate, and single preci
 RIDGE = 0.5  # Directions with less variance than this stay small, and are not blown up to match.
 INTERCEPT = 0.85  # About a whitened feature's size, so that a strong prior shrinks both alike.
 SMALLEST_CLUSTER = 5  # So that no saved centre is one user's row.
-BANDWIDTH = 1.0
+BANDWIDTH = 1.5  # Two typical rows are then exp(-4.5) alike.
+KERNEL_BOOST = 4.0  # Similarities are much alike, and what tells them apart must clear the ridge.
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +110,8 @@ def fit_basis(log: Rows, encoder: Encoder, centres: int, seed: int) -> Basis:
     if centres and encoder.width:
         kernel = _clustered(log, basis, centres, seed + 1)
         basis, stays_sparse = _standardised(sample, raw_basis(encoder, kernel)), False
+        boost = np.where(np.arange(basis.width - 1) < encoder.width, 1, KERNEL_BOOST)
+        basis = replace(basis, scale=basis.scale / boost)
     if stays_sparse or basis.width > MAX_WHITENED:
         return basis
 

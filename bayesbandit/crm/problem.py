@@ -10,7 +10,7 @@ import numpy as np
 from bayesbandit.crm import logger
 from bayesbandit.crm.basis import Basis
 from bayesbandit.crm.batches import EVERY_FOLD, FOLDS, Batches
-from bayesbandit.crm.objectives import Gains, Objective, Sample, wnll
+from bayesbandit.crm.objectives import OBJECTIVES, Gains, Objective, Sample, wnll
 from bayesbandit.crm.optimiser import Fit, Logits, minimise
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.labels import text
@@ -19,6 +19,7 @@ from bayesbandit.logs.rows import Rows
 from bayesbandit.policies.policy import Policy
 
 LARGE = 2e7  # From this many products in one pass over the rows, passes are rationed.
+WARM_STRENGTH = 1e-4
 SHARING = 3.0  # How much further a shared weight moves the logits than an action's own.
 
 
@@ -55,6 +56,8 @@ class Problem:
         The prior's mean: the logger's weights, or zero.
     centre_is_given
         Whether the centre owes nothing to the rows.
+    one_sided
+        Whether no reward is below the baseline.
     components
         A name for each column of the weights.
     """
@@ -65,6 +68,7 @@ class Problem:
     judge: Gains
     centre: np.ndarray
     centre_is_given: bool
+    one_sided: bool
     components: tuple[str, ...]
 
     @classmethod
@@ -96,7 +100,8 @@ class Problem:
                 basis.express(*exact) if exact else logger.learned_weights(batches, rewards.weight)
             )
         components = (*map(text, log.actions), *(f"shared: {name}" for name in traits))
-        return cls(logits, objective, gains, judge, centre, given, components)
+        one_sided = gains.baseline <= rewards.least
+        return cls(logits, objective, gains, judge, centre, given, one_sided, components)
 
     @property
     def large(self) -> bool:
@@ -116,6 +121,10 @@ class Problem:
         folds: Collection[int] = EVERY_FOLD,
     ) -> Fit:
         """The best single set of weights."""
+        if start is centre and self.one_sided and self.objective.loss is not wnll:
+            # With no penalties, an action that falls behind early never returns. Start convex.
+            convex = replace(self, objective=OBJECTIVES["wnll-lpr"])
+            start = convex.solve(centre, centre, WARM_STRENGTH, -(-steps // 3), folds).weights
         loss, prior_strength = self.objective.loss(self.sample(folds), strength)
         return minimise(loss, start, centre, prior_strength, steps)
 
