@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from bayesbandit import rewards
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.log import Log
+from bayesbandit.policies.greedy import Greedy
 from bayesbandit.policies.policy import Policy
+from bayesbandit.policies.thompson import ThompsonSampling
 from bayesbandit.rewards.model import Weighting
 from bayesbandit.simulation.bandit import Bandit
 from bayesbandit.simulation.ranking import Ranking
@@ -121,9 +123,6 @@ def feedback_loop(
 
 
 def _usual(world: Bandit) -> dict[str, Recommender]:
-    from bayesbandit.policies.greedy import Greedy
-    from bayesbandit.policies.thompson import ThompsonSampling
-
     model = rewards.Logistic() if world.reward_range == (0, 1) else rewards.Linear()
     return {
         "most played": most_played,

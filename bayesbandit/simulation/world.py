@@ -108,14 +108,19 @@ class World[L](ABC):
 
 
 def requests(policy: Policy, context: Context) -> list[Any]:
-    """Each row in the form that the policy's `decide` reads fastest."""
-    context = policy.encoder.conform(context)
-    if not context.categories:
+    """The rows as `decide` reads them fastest: the world's own values, in the policy's order."""
+    names = policy.encoder.columns
+    if not names:
+        return [None] * len(context)
+    if not set(names) <= set(context.names):
+        policy.encoder.conform(context.take(slice(1)))  # Fails unless they match by position.
+        names = context.names
+    if names == context.names == context.numeric:
         return list(context.numbers)
     columns = dict(zip(context.numeric, context.numbers.T, strict=True))
     for name, (codes, levels) in context.categories.items():
         columns[name] = np.array([*levels, None], object)[codes]
-    return list(zip(*(columns[name].tolist() for name in context.names), strict=True))
+    return list(zip(*(columns[name].tolist() for name in names), strict=True))
 
 
 def check_counts(least: int = 1, **counts: Any) -> None:
