@@ -1,0 +1,151 @@
+"""Figures and tables of a fit itself, from its `idata`."""
+
+import warnings
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesbandit.errors import DataError
+from bayesbandit.evaluation.plots import LOGGER, POLICY
+from bayesbandit.inference.posterior import Posterior
+from bayesbandit.reporting.canvas import blank, by_arviz, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SHOWN, TRACED, SEARCHED = 12, 4, 500
+
+
+def summary(posterior: Posterior) -> pd.DataFrame:
+    """ArviZ's summary of the parameters in `plot_parameters`, with R-hat and ESS after NUTS."""
+    import arviz as az
+
+    kind = "all" if has_chains(posterior) else "stats"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A constant has no R-hat.
+        draws = az.from_dict({"posterior": _clearest(posterior)}, sample_dims=["chain", "draw"])
+        found = az.summary(draws, kind=kind, ci_prob=0.95, ci_kind="eti", round_to="none")
+    found = pd.DataFrame(found).rename(columns={"eti95_lb": "lower", "eti95_ub": "upper"})
+    return found.drop(columns=["mcse_mean", "mcse_sd"], errors="ignore")
+
+
+def plot_parameters(posterior: Posterior) -> "Figure":
+    """ArviZ's forest plot of each variable's entries that lie most clearly away from zero."""
+    draws = _labelled(_clearest(posterior), 56)
+    options = {"combined": True, "ci_probs": (0.5, 0.95), "ci_kind": "eti"}
+    size = {"width_ratios": [1, 1]}
+    figure = by_arviz(
+        "plot_forest", {"posterior": draws}, 0.7 + 0.24 * len(draws), figure=size, **options
+    )
+    names, values = figure.axes
+    names.set_axis_off()
+    values.axvline(0, color=LOGGER, linestyle="--", linewidth=1, zorder=0)
+    values.set_xlabel("Value, with 50% and 95% intervals")
+    return figure
+
+
+def plot_trace(posterior: Posterior) -> "Figure":
+    """ArviZ's traces of the parameters on which the chains agree least. Ticks are divergences."""
+    if not has_chains(posterior):
+        raise DataError(f"Only NUTS leaves traces, and this is method={posterior.method!r}.")
+    from arviz_stats.base import array_stats
+
+    def disagreement(draws: np.ndarray) -> np.ndarray:
+        step, rhat = -(-len(draws) // SEARCHED), np.zeros(len(draws))
+        rhat[::step] = array_stats.rhat(draws[::step])
+        return rhat
+
+    ranked = [entry for entries in _ranked(posterior, disagreement, TRACED) for entry in entries]
+    worst = sorted(ranked, key=lambda entry: -entry[0])[:TRACED]
+    groups = {
+        "posterior": _labelled({name: draws for _, name, draws in worst}, 46),
+        "sample_stats": {"diverging": posterior.idata["sample_stats"]["diverging"].values},
+    }
+    visuals = {"trace": {"width": 0.6, "alpha": 0.8}, "title": {"size": 9}}
+    return by_arviz("plot_trace", groups, 1.8 * -(-len(worst) // 2), col_wrap=2, visuals=visuals)
+
+
+def plot_loss(fitted: Any, axes: "Axes | None" = None) -> "Figure":
+    """The optimiser's loss at each step, for a variational posterior or a Bayesian CRM policy."""
+    loss = losses(fitted)
+    if not len(loss):
+        raise DataError("This fit kept no losses. ADVI and `BayesianCRM` do.")
+    drawn = blank(axes, 2.4)
+    drawn.plot(np.arange(1, len(loss) + 1), loss, color=POLICY)
+    drawn.set(xlabel="Step", ylabel="Loss")
+    drawn.locator_params("x", integer=True)
+    # The first steps can be so much worse that they would hide whether the last ones settled.
+    low, high = np.nanmin(loss), np.nanquantile(loss, 0.9)
+    if np.nanmax(loss) > low + 10 * (high - low) > low:
+        drawn.set_ylim(low - 0.1 * (high - low), low + 3 * (high - low))
+    return drawn.figure
+
+
+def plot_importance(posterior: Posterior, axes: "Axes | None" = None) -> "Figure":
+    """How far each draw of an approximation is from the exact posterior. Narrow is good."""
+    weights = log_weights(posterior)
+    if not len(weights):
+        raise DataError("This fit kept no importance weights. ADVI does.")
+    drawn, centred = blank(axes, 2.4), weights - np.median(weights)
+    reach = max(np.quantile(np.abs(centred), 0.99), 1)
+    drawn.hist(centred, 50, (-reach, max(reach, centred.max())), color=POLICY)
+    drawn.set(xlabel="Log importance weight, about its median", ylabel="Draws")
+    return drawn.figure
+
+
+def has_chains(posterior: Posterior) -> bool:
+    return "diverging" in posterior.idata.get("sample_stats", ())
+
+
+def losses(fitted: Any) -> np.ndarray:
+    return np.asarray(fitted.idata["fit"]["loss"] if "fit" in fitted.idata else [])
+
+
+def log_weights(posterior: Posterior) -> np.ndarray:
+    weights = np.ravel(posterior.idata.get("sample_stats", {}).get("log_weight", []))
+    return weights[np.isfinite(weights)]
+
+
+def _clearest(posterior: Posterior) -> dict[str, np.ndarray]:
+    """Draws over (chain, draw) by name. Variables take turns, so that a large one hides none."""
+    variables = _ranked(posterior, lambda x: np.abs(x.mean((1, 2))) / x.std((1, 2)), SHOWN)
+    # A non-centred model repeats each effect in a raw form that means nothing to a reader.
+    plain = [found for found in variables if not found[0][1].partition("[")[0].endswith("_raw")]
+    turns = [entry for turn in zip_longest(*(plain or variables)) for entry in turn if entry]
+    chosen = {name for _, name, _ in turns[:SHOWN]}
+    return {name: draws for found in variables for _, name, draws in found if name in chosen}
+
+
+def _ranked(
+    posterior: Posterior, score: Callable[[np.ndarray], np.ndarray], count: int
+) -> list[list[tuple[float, str, np.ndarray]]]:
+    """For each variable, the score, name and draws of the entries that score highest."""
+    variables = []
+    for name, values in posterior.idata["posterior"].data_vars.items():
+        if not values.size:
+            continue
+        draws = np.moveaxis(values.values.reshape(*values.shape[:2], -1), 2, 0).astype(float)
+        with np.errstate(all="ignore"):
+            scores = np.nan_to_num(score(draws), posinf=0)
+        entries = []
+        for entry in np.argsort(-scores, kind="stable")[:count]:
+            places = zip(values.dims[2:], np.unravel_index(entry, values.shape[2:]), strict=True)
+            index = ", ".join(str(values[dim].values[place]) for dim, place in places)
+            entries.append((scores[entry], f"{name}[{index}]" if index else name, draws[entry]))
+        variables.append(entries)
+    return variables
+
+
+def _labelled(draws: dict[str, np.ndarray], length: int) -> dict[str, np.ndarray]:
+    """Names fit for a figure. Trailing spaces keep apart those that shortening made alike."""
+    found: dict[str, np.ndarray] = {}
+    for name, values in draws.items():
+        shown = label(name, length)
+        while shown in found:
+            shown += " "
+        found[shown] = values
+    return found
