@@ -215,10 +215,11 @@ def _read(file: IO[bytes], name: str) -> Any:
                     f"It has format version {manifest['version']!r:.20}, and this release reads "
                     f"version {VERSION}. Upgrade bayesbandit to read a newer file."
                 )
-            root = manifest["root"]
-            if manifest["format"] != "bayesbandit" or not root.keys() >= {"kind", "fields"}:
+            root = manifest["root"] if manifest["format"] == "bayesbandit" else None
+            item = from_json(root, lambda number: _array(archive, members.pop(f"{number}.npy")))
+            if not hasattr(item, "save"):
                 raise DataError("It is not a saved policy or posterior.")
-            return from_json(root, lambda n: _array(archive, members.pop(f"{n}.npy")))
+            return item
     except DataError as error:
         raise DataError(f"{name} cannot be loaded: {error}") from error.__cause__
 

@@ -40,6 +40,11 @@ def tasks(partitions: Iterable[Partition], function: Callable[[Any], Any]) -> li
     return [partition.task(shared) for partition in partitions]
 
 
+def each(partitions: Iterable[Partition], function: Callable[[Any], Any]) -> tuple[Any, ...]:
+    """`function` of each partition, computed."""
+    return dask.compute(*tasks(partitions, function))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PartitionedLog(Rows):
     """A log that is read a partition at a time, on your Dask cluster or else on this machine.
@@ -94,7 +99,7 @@ class PartitionedLog(Rows):
 
     def filter(self, keep: Callable[[Log], np.ndarray]) -> Self:
         """The rows that `keep` marks. It is called again on each pass, and must mark the same."""
-        sizes = dask.compute(*tasks(self.partitions, lambda x: int(np.count_nonzero(keep(x)))))
+        sizes = each(self.partitions, lambda chunk: int(np.count_nonzero(keep(chunk))))
         return self.of((part.then(_kept, keep) for part in self.partitions), sizes, self.blank)
 
     def head(self, rows: int = 5) -> Log:

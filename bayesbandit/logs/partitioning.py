@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 
@@ -13,7 +12,7 @@ from bayesbandit.errors import DataError, rows_from
 from bayesbandit.logs import frames
 from bayesbandit.logs.layout import Layout
 from bayesbandit.logs.log import Log
-from bayesbandit.logs.partitioned import Partition, PartitionedLog, changed, tasks
+from bayesbandit.logs.partitioned import Partition, PartitionedLog, changed, each
 from bayesbandit.logs.validation import frame_log
 
 
@@ -31,7 +30,7 @@ def from_readers(readers: Sequence[Callable[[], pd.DataFrame]], layout: Layout) 
 
 
 def _validated(tables: list[Partition], layout: Layout) -> PartitionedLog:
-    surveys = dask.compute(*tasks(tables, lambda frame: _survey(layout, frame)))
+    surveys = each(tables, lambda frame: _survey(layout, frame))
     lengths, found, categorical = zip(*surveys, strict=True)
     if not sum(lengths):
         raise DataError(f"Column {layout.names.get('action')!r} has no rows: the log is empty.")
@@ -47,7 +46,7 @@ def _validated(tables: list[Partition], layout: Layout) -> PartitionedLog:
     filled = (table for table, length in zip(tables, lengths, strict=True) if length)
     chunks = [x.then(_built, layout, start) for x, start in zip(filled, starts, strict=True)]
 
-    checks = dask.compute(*tasks(chunks, lambda chunk: (chunk.fingerprint(), chunk.reward_range)))
+    checks = each(chunks, lambda chunk: (chunk.fingerprint(), chunk.reward_range))
     shares, ranges = zip(*checks, strict=True)
     facts = sum(shares), None if None in ranges else ranges[0]
     chunks = [x.then(_identified, share, *facts) for x, share in zip(chunks, shares, strict=True)]
