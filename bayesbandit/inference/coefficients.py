@@ -61,15 +61,15 @@ class Coefficients:
             scores = np.empty((len(design), draws))
             for chosen in np.unique(action):
                 scores[action == chosen] = design[action == chosen] @ self.theta[:, chosen].T
-        if x.novel is not None:
+        if (novel := self.gaussian.novel(x)) is not None:
             own, shared = self.gaussian.layout.novel_sd(self.scales)
-            for column in np.flatnonzero(x.novel.any(0)):
+            for column in np.flatnonzero(novel.any(0)):
                 noise = np.random.default_rng([self.seed, column, 1]).normal(
                     size=(actions + 1, draws)
                 )
                 effect, rows = (
                     noise[0] * shared[:, column] + noise[1:] * own[:, column],
-                    x.novel[:, column],
+                    novel[:, column],
                 )
                 scores[rows] += effect if action is None else effect[action[rows]]
         scores *= self.gaussian.unit

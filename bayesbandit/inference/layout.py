@@ -44,7 +44,7 @@ class Layout:
                 "columns, or write a `Custom` model."
             )
 
-    @property
+    @cached_property
     def width(self) -> int:
         return self.encoder.width + 1
 
@@ -63,7 +63,7 @@ class Layout:
         trait, coefficient = np.nonzero(present)
         return trait.copy(), coefficient.copy()
 
-    @property
+    @cached_property
     def coefficient(self) -> np.ndarray:
         """For each shared effect, the coefficient that it adds to."""
         return self._effects[1]

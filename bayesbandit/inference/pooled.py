@@ -41,6 +41,10 @@ class Pooled:
         effects, then its mean were they zero. `link` says how they move it.
     shared
         The shared effects' covariance, with their mean as one more row.
+    noise, offset, unit
+        Scores and noise are in standard units: on the link's scale, `offset + unit * score`.
+    still
+        The numeric features that have not varied yet.
     """
 
     likelihood: Likelihood
@@ -52,6 +56,10 @@ class Pooled:
     own: np.ndarray = field(init=False)
     link: np.ndarray = field(init=False)
     shared: np.ndarray = field(init=False)
+    noise: float = field(init=False)
+    offset: float = field(init=False)
+    unit: float = field(init=False)
+    still: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
         self.solve()
@@ -60,36 +68,32 @@ class Pooled:
     def blank(cls, likelihood: Likelihood, layout: Layout) -> Self:
         units = np.zeros((4, layout.width + 1))
         units[INVERSE] = 1
+        units[INVERSE, 1 : len(layout.encoder.numeric) + 1] = 0
         gram = np.zeros((len(layout.traits), layout.width + 1, layout.width + 1))
         return cls(likelihood, layout, units, gram, CAUTION * layout.prior[1].max(0))
-
-    @property
-    def noise(self) -> float:
-        """In standard units, and 1 for a likelihood without one."""
-        return self.scales[-1] if self.likelihood.noisy else 1.0
-
-    @property
-    def offset(self) -> float:
-        """A score in standard units is `offset + unit * score` on the scale of the link."""
-        return self.units[CENTRE, -1]
-
-    @property
-    def unit(self) -> float:
-        if self.likelihood.link != "identity":
-            return 1.0
-        return 1 / self.units[INVERSE, -1] if self.units[INVERSE, -1] else abs(self.offset) or 1.0
 
     def design(self, features: np.ndarray) -> np.ndarray:
         """An intercept and the standardised features."""
         x = (features - self.units[CENTRE, 1:-1]) * self.units[INVERSE, 1:-1]
         return np.column_stack([np.ones(len(x)), x])
 
+    def novel(self, x: Encoded) -> np.ndarray | None:
+        """`x.novel`, and where a feature that has not varied yet does."""
+        if not len(self.still):
+            return x.novel
+        novel = np.zeros((x.matrix.shape[0], len(self.layout.encoder.columns)), bool)
+        moved = x.dense()[:, self.still] != self.units[CENTRE, self.still + 1]
+        novel[:, self.layout.own_scale[self.still + 1] - 1] = moved | (self.units[MEAN, 0] == 0)
+        if x.novel is not None:
+            novel |= x.novel
+        return novel if novel.any() else None
+
     def belief(self, x: Encoded) -> Normal:
         moments = filtering.score_moments(
             x.dense(), self.units, self.own, self.link, self.layout.coefficient, self.shared
         )
-        if x.novel is not None:
-            own, shared = (x.novel @ sd**2 for sd in self.layout.novel_sd(self.scales))
+        if (novel := self.novel(x)) is not None:
+            own, shared = (novel @ sd**2 for sd in self.layout.novel_sd(self.scales))
             moments[1:] += np.array([own + shared, own])[..., None]
         return Normal(moments, self.likelihood.link, self.offset, self.unit)
 
@@ -144,6 +148,10 @@ class Pooled:
     def solve(self) -> None:
         """The exact posterior for the evidence and scales as they stand."""
         self.scales = self.layout.scales(self.factors)
+        self.noise = float(self.scales[-1]) if self.likelihood.noisy else 1.0
+        self.offset, inverse = self.units[:2, -1].tolist()
+        self.unit = 1 / inverse if inverse else abs(self.offset) or 1.0
+        self.still = np.flatnonzero(self.units[INVERSE, 1:-1] == 0)
         layout, evidence = self.layout, self.gram[:, :-1] / self.noise**2
         precision, width = 1 / layout.own_variance(self.scales), layout.width
         matrix = evidence[..., :-1].copy()
@@ -221,8 +229,7 @@ class Pooled:
             [0, *(places[key] for key in (*old.numeric, *old.indicators)), layout.width]
         )
         wider = self.blank(self.likelihood, layout)
-        numeric = slice(1, len(new.numeric) + 1)
-        wider.units[[CENTRE, MEAN], numeric], wider.units[INVERSE, numeric] = new.fill, 0
+        wider.units[[CENTRE, MEAN], 1 : len(new.numeric) + 1] = new.fill
         wider.units[:, kept] = self.units
         wider.gram[: len(self.gram), kept[:, None], kept] = self.gram
         wider.factors = self.factors

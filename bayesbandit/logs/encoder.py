@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,7 +24,8 @@ _TRUTHS: dict[str | None, str | None] = {"True": "1", "False": "0", "1": "True",
 type Indicator = tuple[str, str | None]  # A column and one of its levels; None is "missing".
 
 
-class Encoded(NamedTuple):
+@dataclass(slots=True)
+class Encoded:
     """Rows of features, and over (row, column) where a value was of a kind never seen."""
 
     matrix: Any
@@ -110,7 +111,11 @@ class Encoder:
         )
 
     def conform(self, data: Any) -> Context:
-        """Any contexts as this encoder's columns, in its order and each of its kind."""
+        """Any contexts, or one, as this encoder's columns: in its order and each of its kind."""
+        if isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values()):
+            data = [data]
+        elif getattr(data, "shape", None) == (len(self.columns),):
+            data = [self.values(data)]
         if not self.columns:
             rows = data.shape[0] if hasattr(data, "shape") else len(as_context(data))
             return Context((), np.empty((rows, 0)))
@@ -203,7 +208,7 @@ class Encoder:
         """
         if type(x) is np.ndarray and x.shape == self._plain_shape and x.dtype.kind in "biuf":
             row = x.astype(np.float64)
-            if row.dot(row) < LARGEST**2:
+            if row.dot(row) < LARGEST * LARGEST:
                 return row
         if not self.columns:
             return []

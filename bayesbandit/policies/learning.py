@@ -8,6 +8,7 @@ from bayesbandit.inference.posterior import Posterior
 from bayesbandit.logs.actions import action_table
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.log import Log
+from bayesbandit.logs.seen import Seen
 from bayesbandit.policies.policy import CHUNK_CELLS, Policy
 from bayesbandit.storage import State
 
@@ -36,9 +37,8 @@ class PosteriorPolicy(Policy):
         if half_life is not None and not half_life >= 1:
             raise ValueError(f"`half_life` is a number of updates, at least 1, not {half_life}.")
         super().__init__(posterior.actions, posterior.encoder, **options)
-        self.seen, self.half_life, self._unforgotten = posterior.seen, half_life, 0
-        self._posterior = posterior.copy()
-        self._snapshot: Posterior | None = None
+        self.half_life, self._unforgotten = half_life, 0
+        self._adopt(posterior.copy())
 
     @property
     def posterior(self) -> Posterior:
@@ -68,7 +68,6 @@ class PosteriorPolicy(Policy):
             self._unforgotten = unforgotten
             raise
         self._adopt(posterior)
-        self.seen |= posterior.seen
         self._widen()
 
     def _add_action(self, action: Hashable, features: Any) -> None:
@@ -77,7 +76,10 @@ class PosteriorPolicy(Policy):
         self._adopt(self._posterior.including(labels, table))
 
     def _adopt(self, posterior: Posterior) -> None:
-        self._posterior, self._snapshot = posterior, None
+        """Take over a posterior, and the record of its rows."""
+        self._posterior = posterior
+        self._snapshot: Posterior | None = None
+        self.seen, posterior.seen = self.seen | posterior.seen, Seen()
         self.actions, self.encoder = posterior.actions, posterior.encoder
 
     def _age(self, posterior: Posterior, updates: int) -> None:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 CHUNK_CELLS = 2**18  # Rows times actions scored at once.
+_NUMBERS = (float, int, np.bool_, Real)  # The concrete ones first, which are quicker to check.
 
 
 class Decision(NamedTuple):
@@ -330,7 +331,7 @@ class Policy(ABC):
 
 
 def _finite(reward: Any) -> float:
-    if (type(reward) is float or isinstance(reward, Real | np.bool_)) and math.isfinite(reward):
+    if isinstance(reward, _NUMBERS) and math.isfinite(reward):
         return float(reward)
     raise DataError(f"The reward must be a finite number, not {reward!r:.60}.")
 

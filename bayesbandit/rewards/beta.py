@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MAX_RATES = 10_000_000
-_CONJUGATE = "conjugate", "the posterior has a closed form"
+_CONJUGATE = "conjugate", "the posterior has a closed form, so no other is needed"
 
 type Cell = tuple[int, ...]  # The indicators that a context sets.
 
@@ -81,7 +81,7 @@ class BetaBernoulli(RewardModel):
         draws: int = 1_000,
         seed: int | None = None,
     ) -> "BetaPosterior":
-        check_method(log, method, ("conjugate",), draws)
+        check_method(log, method, ("conjugate", "nuts", "advi", "laplace"), draws)
         posterior = self.prior(log.actions, log.head(0).context.names)
         posterior.draws, posterior.seed = draws, int(np.random.default_rng(seed).integers(2**31))
         posterior.observe_log(log, weighting)

@@ -77,6 +77,7 @@ def test_one_row_and_a_batch_report_the_same_distribution(make):
     for x in (ROW, FRAME.iloc[0]):
         decision = policy.decide(x)
         assert decision.propensity == pytest.approx(chances.sel(action=decision.action)[0])
+        np.testing.assert_allclose(policy.probabilities(x), chances[:1])
     assert policy.probabilities(FRAME[:0]).shape == (0, 4)
 
 

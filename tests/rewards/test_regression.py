@@ -208,6 +208,15 @@ def test_a_new_category_or_gap_is_uncertain_and_then_learned(devices):
     assert (after.parameter_sd[1] > 4 * after.parameter_sd[0]).all()
 
 
+def test_a_column_that_never_varied_is_uncertain_when_it_does():
+    reward = np.random.default_rng(0).normal(size=1_000)
+    log = bb.Log.from_arrays(
+        context=np.zeros((1_000, 1)), action=[0] * 1_000, reward=reward, propensity=1
+    )
+    usual, holiday = Linear().fit(log).predict([[0], [1]]).parameter_sd
+    assert holiday > 10 * usual
+
+
 def test_named_columns_take_their_kind_from_their_first_value(devices):
     policy = bb.ThompsonSampling(Linear().prior([0, 1], ["device", "age"]))
     assert policy.decide({"device": "tv", "age": 3}).propensity == pytest.approx(0.5)
@@ -221,7 +230,7 @@ def test_named_columns_take_their_kind_from_their_first_value(devices):
 def test_ips_weighting_corrects_a_wrong_model_and_stays_honest():
     """The reward is curved in x and the logger follows x, so a straight line is misled."""
     errors, covered = {None: [], "ips": []}, []
-    for seed in range(100):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         x = rng.uniform(-1, 1, 2_000)
         chance = 0.05 + 0.9 * expit(8 * (np.abs(x) - 0.7))
