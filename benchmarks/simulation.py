@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 import bayesbandit as bb
 from bayesbandit import simulation as sim
 
-REPEATS = 7
+REPEATS = 5
 
 
 def cases():
@@ -25,9 +25,9 @@ def cases():
     yield "Bernoulli", coins, bb.ThompsonSampling(coins.prior(bb.rewards.BetaBernoulli())), 5_000
     yield "Bernoulli", coins, bb.UCB1(coins.actions), 5_000
     yield "Linear", linear, bb.ThompsonSampling(linear.prior(bb.rewards.Linear())), 2_000
-    yield "Linear", linear, bb.ThompsonSampling(linear.prior(bb.rewards.Linear())), 20_000
+    yield "Linear", linear, bb.ThompsonSampling(linear.prior(bb.rewards.Linear())), 10_000
     yield "Linear", linear, bb.LinUCB(linear.prior(bb.rewards.Linear())), 2_000
-    yield "Linear", linear, linear.logger, 20_000
+    yield "Linear", linear, linear.logger, 10_000
     yield "Linear, 100 actions", wide, bb.ThompsonSampling(wide.prior(bb.rewards.Linear())), 2_000
     for name, world in ("Logistic", logistic), ("Digits", digits), ("Streaming", streaming):
         yield name, world, bb.ThompsonSampling(world.prior(bb.rewards.Logistic())), 2_000

@@ -1,5 +1,6 @@
 """Several of a bandit's actions at once, with position effects and interactions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,7 +81,8 @@ class Slates(World[SlateLog]):
     def value(self, policy: Policy) -> float:
         """The expected plays of a slate, averaged over a large fixed sample of slates."""
         population, rng, totals = self.world._population(), stream(0, "slates"), []
-        context = population.take(np.arange(max(len(population), POPULATION)) % len(population))
+        repeats = math.ceil(POPULATION / len(population))
+        context = population.take(np.tile(np.arange(len(population)), repeats))
         for some, rates in self.world._blocks(context, np.zeros(len(context))):
             action, _ = self._fill(policy, some, rng)
             totals.append(self._expected(np.take_along_axis(rates, action, 1)).sum(1))

@@ -44,6 +44,9 @@ class Bernoulli(Bandit):
     def _contexts(self, rows: int, rng: np.random.Generator) -> Context:
         return Context((), np.empty((rows, 0)))
 
+    def _population(self) -> Context:
+        return self._visitors(1, 0)
+
     def _expected(self, context: Context, time: np.ndarray) -> np.ndarray:
         return np.tile(self._rates.to_numpy(), (len(context), 1))
 
@@ -136,7 +139,7 @@ class Labelled(Bandit):
         )
         if self._data.context.sparse:
             raise DataError("A labelled world needs dense features. Pass `features.toarray()`.")
-        # Rows that are alike but for their labels share the reward between those labels.
+        # Rows that are alike, to single precision, share the reward between their labels.
         kind, self._known = pd.factorize(_hashes(self._data.context))
         counts = np.zeros((len(self._known), len(self.actions)))
         np.add.at(counts, (kind, self._data.action), 1)
