@@ -62,7 +62,7 @@ def labelled(x, y, test_x, test_y, taught, seed, penalty, sharpness=1.0):
 
     order, right = np.random.default_rng(seed).permutation(len(x)), np.eye(y.max() + 1)
     first, rest = order[:taught], order[taught:]
-    fit = LogisticRegression(C=1 / penalty, max_iter=300).fit(x[first], y[first])
+    fit = LogisticRegression(alpha=penalty, max_iter=300).fit(x[first], y[first])
     weights, bias = np.zeros((x.shape[1], len(right))), np.full(len(right), -3.0)
     weights[:, fit.classes_], bias[fit.classes_] = fit.coef_.T, fit.intercept_
     logger = bb.SoftmaxPolicy(sharpness * weights, sharpness * bias)

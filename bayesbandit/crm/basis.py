@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from bayesbandit.logs.rows import Rows, add
 BLOCK_CELLS = 2**20  # Rows times columns worked on at once.
 COVARIANCE_ROWS = 8_000
 MAX_WHITENED = 4_000  # Wider contexts are only rescaled.
-WIDE = 256  # From here on products with the features dominate, and single precision halves them.
 RIDGE = 0.5  # Directions with less variance than this stay small, and are not blown up to match.
 INTERCEPT = 0.85  # About a whitened feature's size, so that a strong prior shrinks both alike.
 SMALLEST_CLUSTER = 5  # So that no saved centre is one user's row.
@@ -62,11 +61,12 @@ class Basis:
         return x
 
     def features(self, context: Any) -> Any:
+        """Rows in this basis, dense ones in single precision to halve their memory."""
         x = self.scaled(context)
         if sparse.issparse(x):
             return sparse.hstack([x, np.full((x.shape[0], 1), INTERCEPT)], format="csr")
-        z = np.full((len(x), self.width), INTERCEPT, self._precision)
-        z[:, :-1] = x if self.rotation is None else x.astype(z.dtype, copy=False) @ self._rotation
+        z = np.full((len(x), self.width), INTERCEPT, np.float32)
+        z[:, :-1] = x if self.rotation is None else x @ self.rotation
         return z
 
     def raw(self, weights: np.ndarray) -> np.ndarray:
@@ -81,14 +81,6 @@ class Basis:
         scaled = slopes * np.nan_to_num(self.scale, posinf=0)[:, None]
         rotated = scaled if self.rotation is None else np.linalg.solve(self.rotation, scaled)
         return np.vstack([rotated, (bias + self.centre @ slopes) / INTERCEPT])
-
-    @property
-    def _precision(self) -> type:
-        return np.float32 if self.width > WIDE else np.float64
-
-    @cached_property
-    def _rotation(self) -> np.ndarray:
-        return np.asarray(self.rotation, self._precision)
 
 
 def raw_basis(encoder: Encoder, kernel: Kernel | None = None) -> Basis:

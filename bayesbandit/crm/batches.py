@@ -1,7 +1,7 @@
 """A log as blocks of features to sum over: kept if it is in memory, rebuilt on each pass if not."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from bayesbandit.logs.rows import Rows, add
 
 FOLDS = 4
 EVERY_FOLD = tuple(range(FOLDS))
-KEPT_CELLS = 2**28
+KEPT_BLOCKS = 512  # 2 GB of features.
 
 
 class Batch(NamedTuple):
@@ -41,11 +41,11 @@ class Batch(NamedTuple):
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
         """`features @ weights`, over (column of weights, row)."""
-        return np.ascontiguousarray((self.features @ weights.astype(self.features.dtype)).T)
+        return np.ascontiguousarray((self.features @ weights).T)
 
     def pull_back(self, slopes: np.ndarray) -> np.ndarray:
         """A gradient in `scores` as one in the weights."""
-        return (slopes.astype(self.features.dtype, copy=False) @ self.features).T.astype(np.float64)
+        return (slopes @ self.features).T
 
     def softmax(self, logits: np.ndarray) -> np.ndarray:
         """Probabilities over (..., action, row)."""
@@ -82,16 +82,20 @@ class Batches:
 
     def sum[T](self, summarise: Callable[[Batch], T], folds: Collection[int] = EVERY_FOLD) -> T:
         """Add up the summaries of these folds' batches."""
+
+        def precisely(batch: Batch) -> T:
+            # The optimiser would magnify single-precision rounding, which depends on partitioning.
+            return summarise(batch._replace(features=batch.features.astype(float, copy=False)))
+
         if self._kept is not None:
-            return reduce(add, (summarise(batch) for batch in self._kept if batch.fold in folds))
-        # The copy sent to the workers leaves the log behind.
-        build = Batches(self.log.head(0), self.basis, self.seed, self.target, self.needed)._of
-        return self.log.reduce(lambda part: reduce(add, map(summarise, build(part, folds))))
+            return reduce(add, (precisely(batch) for batch in self._kept if batch.fold in folds))
+        build = replace(self, log=self.log.head(0))._of  # Workers are not sent the log.
+        return self.log.reduce(lambda part: reduce(add, map(precisely, build(part, folds))))
 
     @cached_property
     def _kept(self) -> list[Batch] | None:
         log = self.log
-        if isinstance(log, Log) and len(log) / block_rows(log, self.basis) < KEPT_CELLS / 2**20:
+        if isinstance(log, Log) and len(log) / block_rows(log, self.basis) < KEPT_BLOCKS:
             return list(self._of(log, EVERY_FOLD))
         return None
 

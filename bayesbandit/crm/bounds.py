@@ -130,8 +130,8 @@ def whole_log_bounds(
     smoothed = float(smoothing_bound(logs / rows, smoothings, nats, rows).max())
     theorem = theorem_1_bound(truncated / rows, rows, truncation, kl, share)
     return [
-        Bound("Theorem 1, whole log", theorem, kl, rows),
-        Bound("logarithmic smoothing, whole log", smoothed, kl, rows),
+        Bound("Theorem 1, all rows", theorem, kl, rows),
+        Bound("logarithmic smoothing, all rows", smoothed, kl, rows),
     ]
 
 

@@ -62,7 +62,7 @@ class Certificate:
         return (
             f"With {100 * self.level:g}% confidence the expected reward is at least "
             f"{self.lower:.4g}, which {'clears' if self.clears_logger else 'does not clear'} the "
-            f"logger's {self.logger_value:.4g} ({self.bound}; {self.rows:,} rows, KL {self.kl:.3g})."
+            f"logger's {self.logger_value:.4g} ({self.bound}: {self.rows:,}; KL {self.kl:.3g})."
         )
 
     def to_state(self) -> State:

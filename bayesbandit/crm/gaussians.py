@@ -61,8 +61,8 @@ class Gaussians:
     def to_model(self, rows: dict[str, Any] | None) -> "pm.Model":
         """The prior and, given rows, the truncated-IPS reward as a potential."""
         import pymc as pm
-        import pytensor.sparse
         import pytensor.tensor as pt
+        from pytensor import sparse
 
         with pm.Model(
             coords=dict(zip(DIMS, (self.features, self.components), strict=True))
@@ -70,7 +70,9 @@ class Gaussians:
             weights = pm.Normal("weights", self.prior_mean, self.prior_sd, dims=DIMS)
             if rows is not None:
                 features, action = rows["features"], rows["action"]
-                dot = pt.dot if isinstance(features, np.ndarray) else pytensor.sparse.structured_dot
+                dot = pt.dot
+                if not isinstance(features, np.ndarray):
+                    features, dot = sparse.as_sparse_variable(features), sparse.structured_dot
                 logits = dot(features, weights @ rows["loadings"]) + rows["barred"]
                 chance = pt.special.softmax(logits, axis=1)[np.arange(len(action)), action]
                 pm.Potential("reward", (rows["gain"] * chance).sum())

@@ -182,7 +182,7 @@ class BayesianCRM:
     def _posterior(self, problem: Problem, choice: Choice) -> tuple[Gaussians, np.ndarray]:
         basis, sample = problem.logits.batches.basis, problem.sample()
         prior_sd = PRIOR_NOISE / (choice.sharpness * basis.length)
-        steps = self.steps or (60 if not problem.large else 20 if self.strength else 12)
+        steps = self.steps or (12 if problem.large else 60)
         mean, history = problem.solve(choice.start, choice.centre, choice.strength, steps)
         sd = np.full(mean.shape, prior_sd / np.sqrt(sample.rows))
         if self.objective == "variational":

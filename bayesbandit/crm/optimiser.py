@@ -97,10 +97,10 @@ class Logits:
             centre, spread = batch.scores(by_action(mean, shared)), np.sqrt(squared.scores(sd**2))
             places = (batch.lottery * 2**31).astype(int) % NOISE_ROWS
             value, slopes, spreads = 0.0, np.zeros_like(centre), np.zeros_like(spread)
-            for draws in table.astype(centre.dtype):
+            for draws in table:
                 noise = draws.take(places, 1)
                 shift = noise * spread
-                shift = shift[:count] + shared.astype(shift.dtype) @ shift[count:]
+                shift = shift[:count] + shared @ shift[count:]
                 up, down = (_differentiate(term, batch, centre + x) for x in (shift, -shift))
                 value += up[0] + down[0]
                 slopes += up[1] + down[1]
@@ -119,7 +119,7 @@ def by_action(weights: np.ndarray, shared: np.ndarray) -> np.ndarray:
 def _differentiate(term: Term, batch: Batch, logits: np.ndarray) -> tuple[float, np.ndarray]:
     """The sum of a batch's terms, and its gradient in the logits."""
     chances, logged = batch.softmax(logits), batch.logged
-    values, slopes = term(batch, chances[logged].astype(np.float64))
+    values, slopes = term(batch, chances[logged])
     chances[logged] -= 1
-    chances *= (-slopes * batch.weight).astype(chances.dtype)
+    chances *= -slopes * batch.weight
     return float(values @ batch.weight), chances

@@ -100,7 +100,7 @@ class MixedLogitPolicy(Policy):
 
     def _settings(self) -> dict[str, Any]:
         return {
-            name: float(f"{x:.3g}") if isinstance(x, float) else x
+            name: float(f"{x:.4g}") if isinstance(x, float) else x
             for name, x in self.settings.items()
         }
 

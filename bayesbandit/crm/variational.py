@@ -56,7 +56,7 @@ def potential(sample: Sample, prior_sd: float, strength: float) -> dict[str, Any
     features = [batch.features for batch in batches]
     barred = [batch.barred.T for batch in batches if batch.barred is not None]
     return {
-        "features": sparse.vstack(features, "csr")
+        "features": sparse.csr_matrix(sparse.vstack(features))
         if sparse.issparse(features[0])
         else np.vstack(features),
         "loadings": np.vstack([np.eye(len(shared)), shared.T]),
