@@ -1,7 +1,8 @@
-"""Reading logs, beside pandas' fastest readers: `python -m benchmarks.reading [ROWS]`."""
+"""Reading logs beside pandas, and loading a policy: `python -m benchmarks.reading [ROWS]`."""
 
 from benchmarks.timing import seconds, table  # isort: skip
 
+import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -54,6 +55,15 @@ def measure(folder, format, rows, with_ids):
     return name, f"{rows:,}", ours, theirs, ours / theirs, 1e9 * ours / rows
 
 
+def first_decision(folder):
+    """Seconds for a new process to load a policy and decide once, with warm caches."""
+    world, path = bb.simulation.Streaming(seed=0), str(Path(folder, "home.bandit"))
+    bb.ThompsonSampling(bb.rewards.Logistic().fit(world.log(5_000, seed=0), seed=0)).save(path)
+    x = world.contexts(1, seed=0).to_dict("records")[0]
+    command = [sys.executable, "-c", f"import bayesbandit as bb; bb.load({path!r}).decide({x!r})"]
+    return seconds(lambda: subprocess.run(command, check=True), repeats=4)
+
+
 if __name__ == "__main__":
     rows = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000_000
     cases = [
@@ -66,3 +76,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         header = ["File", "Rows", "read_log, s", "pandas, s", "Ratio", "ns a row"]
         table(header, (measure(folder, *case) for case in cases))
+        print(f"\nA new process loads a policy and decides in {first_decision(folder):.2f} s.")

@@ -1,7 +1,7 @@
 """A Parquet log on workers capped at 2 GB: `python -m benchmarks.scale [ROWS]`.
 
 Reads, splits, fits (Laplace) and evaluates: a tenth of the rows on two workers, then all of them
-on two workers and on one. It needs Linux, and about 25 MB of temporary disk for a million rows.
+on two workers and on one. It needs Linux, and about 5 MB of temporary disk for a million rows.
 """
 
 from benchmarks.timing import table  # isort: skip

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesbandit.errors import refuse_rows, warn
+from bayesbandit.logs.labels import text
 from bayesbandit.logs.layout import Layout
 
 # Missing only among numbers: as text, "NA" is Namibia.
@@ -55,7 +56,7 @@ def typed(frame: pd.DataFrame, layout: Layout, decimal: str | None, mark: str | 
             columns[name] = counts
         elif name == layout.names.get("user") and name not in (layout.context or ()):
             users = frame[name].str.strip()  # Too many to be worth listing the distinct ones.
-            columns[name] = _without_point(users.mask(users == ""))
+            columns[name] = users.mask(users == "")
     texts = {x: _distinct(frame[x]) for x in frame if x not in columns and _is_text(frame[x])}
     numeric = [name for name in measured(layout) if name in texts]
     mark = decimal or mark or decimal_mark(texts[name][1] for name in numeric) or "."
@@ -65,8 +66,8 @@ def typed(frame: pd.DataFrame, layout: Layout, decimal: str | None, mark: str | 
             values = _numbers(codes, levels, name, mark, bool(decimal), layout)
         elif name == layout.names.get("time"):
             values = _moments(codes, levels, mark)
-        elif name in (layout.names.get("action"), layout.names.get("user"), *layout.categorical):
-            levels = _canonical(levels, mark)
+        elif mark == "," and name in (layout.names.get("action"), *layout.categorical):
+            levels = _with_points(levels)
         if name == layout.names.get("action") and layout.given.get("actions") is None:
             _warn_of_twins(levels, name)
         columns[name] = _categorical(codes, levels) if values is None else values
@@ -75,12 +76,12 @@ def typed(frame: pd.DataFrame, layout: Layout, decimal: str | None, mark: str | 
 
 def as_labels(column: pd.Series) -> pd.Series:
     """A column of texts as numbers, if they are all written just as Python writes numbers."""
-    levels = pd.Series(column.cat.categories)
-    for pattern, kind in ((r"0|-?[1-9][0-9]{0,19}", int), (r"-?[0-9]{1,15}(\.[0-9]+)?", float)):
+    levels = pd.Series(column.cat.categories).str.removesuffix(".0")
+    for pattern, kind in ((r"-?[0-9]{1,20}", int), (r"-?[0-9]{1,15}(\.[0-9]+)?", float)):
         if levels.str.fullmatch(pattern).all():
             labels = [kind(level) for level in levels]
-            if [str(label).removesuffix(".0") for label in labels] == levels.tolist():
-                return column.cat.rename_categories(labels)
+            if list(map(text, labels)) == list(map(text, column.cat.categories)):
+                return column.map(dict(zip(column.cat.categories, labels, strict=True)))
     return column
 
 
@@ -99,12 +100,6 @@ def _counts(column: pd.Series) -> np.ndarray | None:
     return None if pc.any(pc.not_equal(zeros, "0")).as_py() else numbers
 
 
-def _without_point(texts: pd.Series) -> pd.Series:
-    if texts.str.endswith(".0").any():
-        return texts.str.replace(r"^(-?[0-9]+)\.0$", r"\1", regex=True)
-    return texts
-
-
 def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Codes into the column's trimmed texts, the last of which is blank and has the code -1."""
     values = column.astype("category").array
@@ -115,17 +110,15 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
 
 def _categorical(codes: np.ndarray, levels: pd.Series) -> pd.Categorical:
     merged, found = pd.factorize(levels.mask(levels == ""))
-    return pd.Categorical.from_codes(merged.astype(codes.dtype)[codes], found, validate=False)
+    if len(found) < len(levels) - 1:
+        codes = merged.astype(codes.dtype)[codes]
+    return pd.Categorical.from_codes(codes, found, validate=False)
 
 
-def _canonical(levels: pd.Series, mark: str) -> pd.Series:
-    """Levels spelled as they would be at serving time: "7.0" as "7" and "TRUE" as "True"."""
-    present = levels[levels != ""]
-    if present.str.lower().isin(TRUTH).all():
-        return levels.str.capitalize()
-    if present.str.fullmatch(rf"-?(0|[1-9][0-9]*)([{mark}][0-9]+)?").all():
-        levels = levels.str.replace(mark, ".")
-    return _without_point(levels)
+def _with_points(levels: pd.Series) -> pd.Series:
+    """Labels that are all numbers with a decimal comma, spelled as they are at serving time."""
+    is_numbers = levels.str.fullmatch("(-?[0-9]+(,[0-9]+)?)?").all()
+    return levels.str.replace(",", ".") if is_numbers else levels
 
 
 def _warn_of_twins(levels: pd.Series, name: str) -> None:

@@ -1,5 +1,6 @@
 """Action labels and category levels, and the mapping from them to array positions."""
 
+import re
 import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.errors import DataError
+
+WHOLE = r"(-?[0-9]+)\.0"  # An integer, as written from a column of floats.
+_SPELLINGS = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 
 
 def plain(label: Any) -> Any:
@@ -17,12 +21,15 @@ def plain(label: Any) -> Any:
 
 
 def text(label: Any) -> str:
-    """What a label is matched by: 7, 7.0 and "7" are one label, and "007" is another."""
+    """What a label is matched by: 7, 7.0, "7" and "7.0" are one label, and "007" is another."""
     if type(label) is not str:
         label = plain(label)
         if isinstance(label, float) and label.is_integer():
             return str(int(label))
-    return unicodedata.normalize("NFC", str(label))
+        label = str(label)
+    if label.endswith(".0") and re.fullmatch(WHOLE, label):
+        return label[:-2]
+    return _SPELLINGS.get(label) or unicodedata.normalize("NFC", label)
 
 
 class Labels(tuple[Any, ...]):

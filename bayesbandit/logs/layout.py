@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any, Self
 
 import pandas as pd
@@ -46,6 +47,7 @@ class Layout:
             raise TypeError(f"Unknown argument {unknown[0]!r}. Use {', '.join(OPTIONAL + FACTS)}.")
         if roles.get("actions") is not None:
             roles["actions"] = Labels(roles["actions"])
+        roles |= {role: str(roles[role]) for role in MAIN[:2] if isinstance(roles[role], Integral)}
         names = {role: name for role, name in roles.items() if isinstance(name, str)}
         given = {role: value for role, value in roles.items() if role not in names}
         columns = None if context is None else _listed(context)

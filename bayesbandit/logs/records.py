@@ -44,9 +44,9 @@ def flattened(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> It
 def column_of(values: list[Any]) -> pa.Array:
     """JSON values as one column, which is text if their types differ or an integer is too long."""
     try:
-        return pa.array(values)
+        return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeError):
-        texts = (x if x is None else text(x).encode(errors="replace") for x in values)
+        texts = (None if x is None or x != x else text(x).encode(errors="replace") for x in values)
         return pa.array(texts, pa.string())
 
 

@@ -16,7 +16,7 @@ from bayesbandit.logs.actions import action_table, availability, probability_mat
 from bayesbandit.logs.cells import ANSWERS
 from bayesbandit.logs.context import Context, as_context
 from bayesbandit.logs.hashing import hash_strings
-from bayesbandit.logs.labels import Labels, ordered
+from bayesbandit.logs.labels import WHOLE, Labels, ordered
 from bayesbandit.logs.layout import Layout
 from bayesbandit.logs.log import Log
 
@@ -148,6 +148,8 @@ def _rewards(values: pd.Series, name: str, bounds: tuple[float, float] | None) -
 
 def _propensities(values: pd.Series, name: str) -> np.ndarray:
     chances = np.array(frames.numbers(values, name))
+    if 0 < chances.min() <= chances.max() <= 1:
+        return chances
     remedy = "A propensity is the probability that the logger gave to the action it took."
     refuse_rows(np.isnan(chances), name, "is missing", remedy)
     if chances.min() > 0 and 1 < chances.max() <= 100:
@@ -167,7 +169,11 @@ def _weights(values: pd.Series, name: str) -> np.ndarray:
 def _users(values: pd.Series, name: str) -> np.ndarray:
     remedy = "Give each anonymous visit an id of its own."
     refuse_rows(values.isna().to_numpy(), name, "is missing", remedy)
-    if values.dtype.kind in "iu" or (values.dtype == "str" and values.str.isascii().all()):
+    if values.dtype.kind in "iu":
+        return _hashed(pa.array(values))
+    if isinstance(values.dtype, pd.StringDtype) and values.str.isascii().all():
+        if values.str.endswith(".0").any():
+            values = values.str.replace(f"^{WHOLE}$", r"\1", regex=True)
         return _hashed(pa.array(values))
     codes, levels = frames.category(values, name)
     return _hashed(pa.array([level.encode(errors="replace") for level in levels]))[codes]

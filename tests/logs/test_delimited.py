@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesbandit as bb
+from bayesbandit.logs.encoder import Encoder
 
 CLEAN = """\
 title,played,p,country,spend,slot
@@ -152,6 +153,9 @@ def test_a_stated_decimal_mark_settles_thousands(read):
     [
         (["10", "9"], (9, 10)),
         (["10.0", "9.0"], (9, 10)),
+        (["9.0", "9"], (9,)),
+        (["true", "false"], ("false", "true")),
+        (["2.0", "2.1b"], ("2.0", "2.1b")),
         (["0.5", "1.0"], (0.5, 1.0)),
         (["007", "7"], ("007", "7")),
         (["1.10", "1.1"], ("1.1", "1.10")),
@@ -165,6 +169,17 @@ def test_action_labels(read, cells, labels):
     log = read("title,played,p\n" + "".join(f"{cell},1,0.5\n" for cell in cells), context=[])
     assert log.actions == labels
     assert list(map(type, log.actions)) == list(map(type, labels))
+
+
+@pytest.mark.parametrize(
+    ("cell", "served"),
+    [("2.0", "2.0"), ("2.0", 2), ("2", 2.0), ("TRUE", True), ("true", "true"), ('"2,5"', 2.5)],
+)
+def test_a_level_in_a_file_matches_the_value_that_is_served(read, cell, served):
+    chance = '"0,5"' if "," in cell else "0.5"
+    log = read(f"title,played,p,v\na,1,{chance},{cell}\n", context=["v"], categorical=["v"])
+    encoder = Encoder.fit(log)
+    assert encoder.encode_row(encoder.values({"v": served})).matrix.tolist() == [[1]]
 
 
 def test_labels_that_look_like_slips_are_pointed_out(read):

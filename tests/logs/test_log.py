@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 
@@ -84,6 +85,18 @@ def test_labels_are_as_given_or_else_sorted():
     assert len(actions([7, "7", "007"])) == 2
     days = np.array(["2027-01-02", "2027-01-01", "2027-01-02"], "datetime64[ns]")
     assert actions(days, actions=days[:2]) == tuple(pd.to_datetime(days[:2]))
+
+
+def test_columns_named_by_number():
+    log = bb.Log.from_frame(pd.DataFrame([["a", 3], ["b", 4]]), action=0, reward=1, propensity=0.5)
+    assert (log.actions, log.reward.tolist()) == (("a", "b"), [3, 4])
+
+
+def test_a_user_is_the_same_whatever_the_type_of_the_id():
+    forms = [[7, 8, 7], [7.0, 8.0, 7.0], ["7.0", "8", "7"], pd.Categorical([7, "8", 7])]
+    forms.append(pl.Series(["7", "8", "7"]))
+    ((first, second, third),) = {tuple(bb.Log.from_arrays(**GOOD, user=x).user) for x in forms}
+    assert first == third != second
 
 
 def test_answers_are_rewards():

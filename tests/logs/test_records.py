@@ -26,6 +26,7 @@ VARIANTS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF and blank lines": CLEAN.replace("\n", "\r\n \r\n"),
     "one array": json.dumps(RECORDS, indent=2),
+    "NaN for missing": CLEAN.replace("null", "NaN"),
     "key order": lines(dict(reversed(record.items())) for record in RECORDS),
     "key case": lines({key.title(): x for key, x in record.items()} for record in RECORDS),
     "numbers as text": CLEAN.replace("0.25", '"0.25"').replace("31", '"31"'),
