@@ -6,11 +6,15 @@ inequality it ever reaches 1 / alpha with probability at most alpha (Waudby-Smit
 Fixed bets make it a sum over rows, in any order and any partitioning.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import logsumexp
 
 from bayesbandit.errors import DataError
+from bayesbandit.evaluation.conclusion import Study
 from bayesbandit.evaluation.intervals import Estimate
+from bayesbandit.evaluation.result import Evaluation
 from bayesbandit.evaluation.terms import Terms
 from bayesbandit.logs.log import Log
 
@@ -28,7 +32,17 @@ def require_bettable(head: Log) -> None:
         )
 
 
-def winnings(terms: Terms, low: float, span: float) -> np.ndarray:
+def with_bounds(result: Evaluation, study: Study) -> Evaluation:
+    """The evaluation of a study's first target, with betting bounds for its intervals."""
+    low, span = study.baseline.range[0], study.baseline.span
+    sums = study.over(lambda chunk: _winnings(chunk.terms[0], low, span))
+    least, most, lost, gained = _refuted(sums, result.rows, result.level)
+    value = _around(result.value, low + span * least, low + span * (1 - most))
+    lift = _around(result.lift.value, span * (lost - 1), span * (1 - gained))
+    return replace(result, **value._asdict(), lift=lift, interval="betting")
+
+
+def _winnings(terms: Terms, low: float, span: float) -> np.ndarray:
     """Sums of ln(1 + b x) over (term, bet), for terms of mean V, 1 - V, 1 + lift and 1 - lift."""
     won = (terms.r - low) / span
     gained, missed = terms.w * won, terms.w * (1 - won)
@@ -36,22 +50,17 @@ def winnings(terms: Terms, low: float, span: float) -> np.ndarray:
     return np.array([[np.log1p(bet * x).sum() for bet in BETS] for x in stakes])
 
 
-def bounds(
-    sums: np.ndarray, rows: int, value: float, lift: float, low: float, span: float, level: float
-) -> tuple[Estimate, Estimate]:
-    """Two-sided bounds on the value and on the lift, with the estimates moved inside them."""
+def _refuted(sums: np.ndarray, rows: int, level: float) -> np.ndarray:
+    """For each term, the highest mean that its winnings rule out."""
     below, above = np.zeros(4), np.array([1.0, 1.0, 2.0, 2.0])
     for _ in range(60):
         middle = (below + above) / 2
         wealth = logsumexp(sums - rows * np.log1p(middle[:, None] * BETS), axis=1, b=1 / len(BETS))
         refuted = wealth >= np.log(2 / (1 - level))
         below, above = np.where(refuted, middle, below), np.where(refuted, above, middle)
+    return below
 
-    def around(point: float, *ends: float) -> Estimate:
-        lower, upper = sorted(map(float, ends))
-        return Estimate(min(max(point, lower), upper), lower, upper)
 
-    return (
-        around(value, low + span * below[0], low + span * (1 - below[1])),
-        around(lift, span * (below[2] - 1), span * (1 - below[3])),
-    )
+def _around(point: float, *ends: float) -> Estimate:
+    lower, upper = sorted(map(float, ends))
+    return Estimate(min(max(point, lower), upper), lower, upper)

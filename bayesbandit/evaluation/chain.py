@@ -1,52 +1,71 @@
 """The posterior of the mean reward in each octave of weight.
 
-Its log-odds follow a random walk from one octave to the next, with an unknown drift and step size
-and with heavy tails, so that it can jump. On a grid that is a hidden Markov model, whose posterior
-is drawn from exactly: there is no sampler to converge and no Gaussian approximation.
+From one octave to the next, its log-odds either take a small step or start afresh. On a grid that
+is a hidden Markov model, whose posterior is drawn from exactly: there is no sampler to converge
+and no Gaussian approximation. The constants trade width against coverage where the log is thin:
+after changing one, run `python -m benchmarks.coverage`.
 """
 
 import numpy as np
-from scipy.special import expit, log_expit, logit, logsumexp
+from scipy.special import betainc, expit, log_expit, logit, softmax
 
 from bayesbandit.jit import jit
 
 CELLS, REACH = 64, 12.0  # Each octave's grid, and how far it extends either way in log-odds.
-FIRST_STEP = 1.0
+FIRST_STEP, STEP = 1.3, 0.17  # Scales in log-odds: from the usual reward, then for each octave.
+JUMP = 0.22  # The chance of a fresh start, for each octave.
+ANCHOR = 0.18  # How many usual rewards a fresh start is taken to have seen.
 
-# The walks that are averaged over: log-odds an octave, and each one's prior probability.
-STEPS = {0.08: 0.4, 0.2: 0.4, 0.5: 0.2}
-DRIFTS = {-0.25: 0.2, 0.0: 0.6, 0.25: 0.2}
+# Walks to average over: how far each follows the trend, its rise an octave, and its prior.
+WALKS = ((0.0, 0.0, 0.42), (1.0, 0.0, 0.42), (0.0, 0.4, 0.16))
 
 
-def draw_means(
-    octave: np.ndarray,
+def draw_odds(
     mean: np.ndarray,
     trials: np.ndarray,
     usual: float,
+    gaps: np.ndarray,
+    trend: np.ndarray,
     draws: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Mean rewards in (0, 1) over (octave, draw), from the means of `trials` coin flips each.
+    """Log-odds of the mean reward over (octave, draw), from the means of `trials` coin flips each.
 
-    The walk starts near `usual`. An octave with no trials is extrapolated to.
+    Parameters
+    ----------
+    gaps
+        How many octaves each lies beyond the one before. One with no trials is extrapolated to.
+    trend
+        How far from `usual` other evidence puts each, in log-odds.
     """
     edges = _grid(mean, trials, usual)
     nodes = (edges[:, 1:] + edges[:, :-1]) / 2
     fit = trials[:, None] * (log_expit(nodes) - (1 - mean[:, None]) * nodes)
     likelihood = np.exp(fit - fit.max(1, keepdims=True))
     sources = np.vstack([np.full(CELLS, logit(usual)), nodes[:-1]])
+    scales = np.sqrt(STEP**2 * gaps + FIRST_STEP**2 * (np.arange(len(gaps)) == 0))
+    jumps, fresh = 1 - (1 - JUMP) ** gaps, _fresh(expit(logit(usual) + trend)[:, None], edges)
 
-    gaps = np.diff(octave).astype(float)
     walks, evidence = [], []
-    for step, step_prior in STEPS.items():
-        for drift, drift_prior in DRIFTS.items():
-            shifts, scales = np.r_[0, drift * gaps], np.r_[FIRST_STEP, step * np.sqrt(gaps)]
-            moves, log_evidence = _backward(sources + shifts[:, None], scales, edges, likelihood)
-            walks.append(moves)
-            evidence.append(log_evidence + np.log(step_prior * drift_prior))
-    shares = np.cumsum(np.exp(evidence - logsumexp(evidence)))
-    chosen = np.searchsorted(shares[:-1], rng.random(draws))
-    return expit(_forward(np.stack(walks), chosen, edges, rng.random((len(octave), draws))))
+    for follow, rise, prior in WALKS:
+        shifts = follow * np.diff(trend, prepend=0) + rise * np.minimum(gaps, 2)
+        moves, log_evidence = _backward(
+            sources + shifts[:, None], scales, jumps, fresh, edges, likelihood
+        )
+        walks.append(moves)
+        evidence.append(log_evidence + np.log(prior))
+    chosen = np.searchsorted(np.cumsum(softmax(evidence))[:-1], rng.random(draws))
+    return _forward(np.stack(walks), chosen, edges, rng.random((len(mean), draws)))
+
+
+def _fresh(usual: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The distribution function of a fresh start.
+
+    It is a Beta that lets a rare reward rise tenfold, and a common one go to either extreme.
+    Being tied to the usual reward and not to the last octave's, jumps do not compound.
+    """
+    rare = (1 - 2 * usual) ** 2 / 2
+    return betainc(rare + ANCHOR / (1 - usual), rare + ANCHOR / usual, expit(edges))
 
 
 def _grid(mean: np.ndarray, trials: np.ndarray, usual: float) -> np.ndarray:
@@ -64,20 +83,26 @@ def _grid(mean: np.ndarray, trials: np.ndarray, usual: float) -> np.ndarray:
 
 @jit
 def _backward(
-    sources: np.ndarray, scales: np.ndarray, edges: np.ndarray, likelihood: np.ndarray
+    sources: np.ndarray,
+    scales: np.ndarray,
+    jumps: np.ndarray,
+    fresh: np.ndarray,
+    edges: np.ndarray,
+    likelihood: np.ndarray,
 ) -> tuple[np.ndarray, float]:
-    """Cumulative odds of each move given all the data, over (octave, from, to); the log evidence."""
+    """Each move's cumulative odds given the data, over (octave, from, to), and the log evidence."""
     moves = np.empty((len(edges), CELLS, CELLS))
     ahead, below, log_evidence = np.ones(CELLS), np.empty(CELLS + 1), 0.0
     for octave in range(len(edges) - 1, -1, -1):
-        worth = ahead * likelihood[octave]
+        worth, jump = ahead * likelihood[octave], jumps[octave]
         for source in range(CELLS):
-            for edge in range(CELLS + 1):  # Student's t with two degrees of freedom.
+            for edge in range(CELLS + 1):
                 z = (edges[octave, edge] - sources[octave, source]) / scales[octave]
-                below[edge] = z / np.sqrt(2 + z * z) / 2
+                step = z * (z * z + 6) / (2 * (z * z + 4) * np.sqrt(z * z + 4))  # Student's t, 4.
+                below[edge] = (1 - jump) * step + jump * fresh[octave, edge]
             total = 0.0
             for cell in range(CELLS):
-                total += (below[cell + 1] - below[cell]) * worth[cell]
+                total += max(below[cell + 1] - below[cell], 1e-14) * worth[cell]
                 moves[octave, source, cell] = total
             ahead[source] = total
         log_evidence += np.log(ahead.max())

@@ -10,12 +10,14 @@ import pandas as pd
 
 from bayesbandit.errors import DataError
 from bayesbandit.evaluation import headline, plots
-from bayesbandit.evaluation.actions import Study
-from bayesbandit.evaluation.conclusion import Settings, unsupported
+from bayesbandit.evaluation.actions import study_actions
+from bayesbandit.evaluation.conclusion import Settings
 from bayesbandit.evaluation.intervals import Estimate, quantiles
 from bayesbandit.evaluation.result import ESTIMATED, Evaluation, Verdict
+from bayesbandit.evaluation.slates import FOR_SLATES, study_slates
 from bayesbandit.evaluation.terms import SAME
 from bayesbandit.logs.rows import Rows
+from bayesbandit.logs.slates import SlateLog
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +48,7 @@ class Comparison:
 
     @property
     def verdict(self) -> Verdict:
-        """ "ship" the best policy, "keep" the logger over all of them, or "undecided"."""
+        """Whether to ship the best policy, or to keep the logger over all of them."""
         verdicts = {result.verdict for result in self.results.values()}
         return "ship" if "ship" in verdicts else "keep" if verdicts == {"keep"} else "undecided"
 
@@ -110,9 +112,10 @@ class Comparison:
 
 def compare(
     targets: Mapping[Hashable, Any] | Sequence[Any],
-    log: Rows,
+    log: Rows | SlateLog,
     *,
     level: float = 0.95,
+    estimator: str | None = None,
     seed: int | None = 0,
 ) -> Comparison:
     """Rank policies on one log, with intervals widened so that picking the best is safe.
@@ -129,7 +132,13 @@ def compare(
         raise DataError(f"Give a dict or a list of 1 to {MAX_POLICIES} policies.")
     named = dict(targets if isinstance(targets, Mapping) else enumerate(targets))
     names, each = list(named), Settings.of(level, seed, len(named))
-    study = Study({f"The policy {name!r}": named[name] for name in names}, log, None, each)
+    called = {f"The policy {name!r}": named[name] for name in names}
+    if isinstance(log, SlateLog):
+        study = next(iter(study_slates(called, log, estimator, each).values()))
+    elif estimator is None:
+        study = study_actions(called, log, None, each)
+    else:
+        raise ValueError(FOR_SLATES)
     results = study.headlines()
     order = sorted(
         range(len(names)), key=lambda i: (results[i].verdict != "ship", -results[i].value)
@@ -140,11 +149,12 @@ def compare(
     changes = study.over(
         lambda chunk: tuple(t.difference(chunk.terms[best].w) for t in chunk.terms)
     )
-    baseline, differences = study.logger.baseline, {}
-    outside = [unsupported(study.logger, target) for target in study.targets]
+    baseline, differences = study.baseline, {}
+    outside = [study.unknown(target) for target in study.targets]
     for i in order:
         moved = study.targets[i].distances[best] / baseline.total
-        sampling = pairs.draws, pairs.seed, (outside[i], outside[best]), moved * (moved > SAME)
+        known = None if math.isnan(moved) else moved * (moved > SAME)
+        sampling = pairs.draws, pairs.seed, (outside[i] * (i != best), outside[best]), known
         differences[names[i]] = quantiles(
             headline.draw(changes[i], baseline, 0, *sampling), pairs.level
         )

@@ -1,21 +1,23 @@
-"""From a target's sums to its `Evaluation`: the same for single actions and for slates."""
+"""From the sums of a first pass to each target's `Evaluation`, for actions and slates alike."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesbandit.evaluation import headline, overlap
+from bayesbandit.evaluation.baseline import Baseline
 from bayesbandit.evaluation.intervals import Estimate, jeffreys, quantiles
-from bayesbandit.evaluation.result import ESTIMATED, Evaluation
-from bayesbandit.evaluation.survey import Logger, Target
+from bayesbandit.evaluation.result import Evaluation
+from bayesbandit.evaluation.survey import Logger, Surveyed, Target
+from bayesbandit.evaluation.terms import Pass
 from bayesbandit.inference.checks import Check
 from bayesbandit.logs.labels import Labels
-from bayesbandit.logs.log import Log
 
 HIGHEST_LEVEL = 0.9999
+SLACK = 0.99  # Rounded propensities can take a little off a mean weight.
 
 
 @dataclass(frozen=True)
@@ -34,72 +36,105 @@ class Settings:
 
     @property
     def draws(self) -> int:
-        return int(np.clip(round(100 / (1 - self.level)), 4_000, 200_000))
+        return int(np.clip(round(50 / (1 - self.level)), 4_000, 100_000))
 
 
-def unsupported(logger: Logger, target: Target) -> float:
-    """The target's share on what the logger could not take or, if that is unknown, never took."""
-    never = target.exposure[logger.exposure == 0].sum()
-    return float((never if np.isnan(target.outside) else target.outside) / target.exposure.sum())
+@dataclass(frozen=True)
+class Study:
+    """Some targets on one log.
 
+    Attributes
+    ----------
+    checks
+        For each target, the checks that its posterior or the reward model failed.
+    choices
+        How many actions the log has, or 0 if its rows are not single actions.
+    """
 
-def unknown_share(logger: Logger, target: Target) -> float:
-    """The target's share about whose reward the log says nothing."""
-    mean, error = headline.mass(target.weights, logger.baseline)
-    return max(unsupported(logger, target), headline.unexplained(1 - mean, error, logger.baseline))
+    over: Pass[Surveyed]
+    actions: Labels
+    rows: int
+    settings: Settings
+    checks: list[tuple[Check, ...]]
+    notes: tuple[str, ...]
+    choices: int = 0
 
+    @cached_property
+    def _sums(self) -> tuple[Logger, tuple[Target, ...]]:
+        return self.over(lambda chunk: (chunk.logger, chunk.targets))
 
-def conclude(
-    logger: Logger,
-    target: Target,
-    head: Log,
-    actions: Labels,
-    settings: Settings,
-    model_checks: tuple[Check, ...],
-) -> Evaluation:
-    """The evaluation, with its table of `estimates` still empty. `head` is the log's first rows."""
-    baseline, outside = logger.baseline, unsupported(logger, target)
-    sampling: dict[str, Any] = {
-        "draws": settings.draws,
-        "seed": settings.seed,
-        "unsupported": (outside, 0.0),
-    }
-    values = np.clip(headline.draw(target.weights, baseline, 1, **sampling), *baseline.range)
-    lifts = np.clip(
-        headline.draw(target.changes, baseline, 0, **sampling), -baseline.span, baseline.span
-    )
-    lift, (_, lower, upper) = quantiles(lifts, settings.level), quantiles(values, settings.level)
+    @property
+    def baseline(self) -> Baseline:
+        return self._sums[0].baseline
 
-    # Quantiles never reach an end of the range, which is plausible if every reward lies there.
-    side, (low, high) = target.weights.positive, baseline.range
-    lower = low if np.allclose(side.ur, low * side.u, rtol=1e-12, atol=0) else lower
-    upper = high if np.allclose(side.ur, high * side.u, rtol=1e-12, atol=0) else upper
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return self._sums[1]
 
-    uniform, error = logger.uniform.mean_and_error(baseline) if logger.uniform else (np.nan, 0.0)
-    found = overlap.diagnose(target.weights, target.largest, outside, uniform, baseline)
-    shares = {"logger": logger.exposure, "target": target.exposure}
-    exposure = pd.DataFrame(shares, pd.Index(actions.array(), name="action", tupleize_cols=False))
-    rows = baseline.effective_rows / headline.design_effect(baseline.octaves, baseline)
-    noise = np.sqrt(baseline.sums.squares(baseline.mean)) / baseline.total
-    return Evaluation(
-        value=min(max(baseline.mean + lift.value, lower), upper),
-        lower=lower,
-        upper=upper,
-        lift=lift,
-        logger=jeffreys(baseline.mean, noise, rows, 0, baseline, settings.level),
-        draws=values,
-        lift_draws=lifts,
-        estimates=table({}),
-        tuning={},
-        overlap=found,
-        checks=(*overlap.checks(found, target.weights, error, baseline), *model_checks),
-        exposure=exposure / exposure.sum(),
-        rows=int(baseline.sums.rows),
-        level=settings.level,
-        interval="posterior",
-        estimated_propensities=head.estimated_propensities,
-        notes=(ESTIMATED,) if head.estimated_propensities else (),
-    )
+    def unsupported(self, target: Target) -> float:
+        """Its share on what the logger could not take or, if that is unknown, never took."""
+        never = target.exposure[self._sums[0].exposure == 0].sum()
+        return float(
+            (never if np.isnan(target.outside) else target.outside) / target.exposure.sum()
+        )
+
+    def unknown(self, target: Target) -> float:
+        """The target's share about whose reward the log says nothing.
+
+        A uniform target's weights rest on more rows than most. If they show that the logger rules
+        actions out, any shortfall in this target's weights is taken as real.
+        """
+        baseline, taken = self.baseline, np.count_nonzero(self._sums[0].exposure)
+        mean, error = baseline.mass(target.weights)
+        shortfall = baseline.unexplained(1 - mean + baseline.mass(target.weights, 1)[0], error)
+        skips = self.choices and baseline.reach < SLACK * taken / self.choices
+        if skips and np.isnan(target.outside) and target.changes.sums.any():
+            shortfall = 1 - mean + error
+        return min(max(self.unsupported(target), shortfall), 1.0)
+
+    def headlines(self) -> list[Evaluation]:
+        """Each target's evaluation, with its table of `estimates` still empty."""
+        return list(map(self._conclude, self.targets, self.checks))
+
+    def _conclude(self, target: Target, model_checks: tuple[Check, ...]) -> Evaluation:
+        baseline, outside, level = self.baseline, self.unsupported(target), self.settings.level
+        sampling = self.settings.draws, self.settings.seed, (self.unknown(target), 0.0)
+        values = headline.draw(target.weights, baseline, 1, *sampling).clip(*baseline.range)
+        lifts = headline.draw(target.changes, baseline, 0, *sampling).clip(
+            -baseline.span, baseline.span
+        )
+        lift, (_, lower, upper) = quantiles(lifts, level), quantiles(values, level)
+
+        # Quantiles never reach an end of the range, which is plausible if every reward lies there.
+        side, (low, high) = target.weights.positive, baseline.range
+        lower = low if np.allclose(side.ur, low * side.u, rtol=1e-12, atol=0) else lower
+        upper = high if np.allclose(side.ur, high * side.u, rtol=1e-12, atol=0) else upper
+
+        found = overlap.diagnose(
+            target.weights, target.largest, outside, baseline, bool(self.choices)
+        )
+        shares = {"logger": self._sums[0].exposure, "target": target.exposure}
+        index = pd.Index(self.actions.array(), name="action", tupleize_cols=False)
+        rows = baseline.effective_rows / baseline.design_effect(baseline.octaves)
+        noise = np.sqrt(baseline.variance / baseline.effective_rows)
+        return Evaluation(
+            value=min(max(baseline.mean + lift.value, lower), upper),
+            lower=lower,
+            upper=upper,
+            lift=lift,
+            logger=jeffreys(baseline.mean, noise, rows, 0, baseline, level),
+            draws=values,
+            lift_draws=lifts,
+            estimates=table({}),
+            tuning={},
+            overlap=found,
+            checks=(*overlap.checks(found, target.weights, baseline), *model_checks),
+            exposure=pd.DataFrame({name: x / x.sum() for name, x in shares.items()}, index),
+            rows=self.rows,
+            level=level,
+            interval="posterior",
+            notes=self.notes,
+        )
 
 
 def table(estimates: dict[str, Estimate]) -> pd.DataFrame:

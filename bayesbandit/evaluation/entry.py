@@ -2,11 +2,10 @@
 
 from typing import Any, Literal
 
-from bayesbandit.evaluation.actions import Study
-from bayesbandit.evaluation.betting import require_bettable
+from bayesbandit.evaluation.actions import evaluate_actions
 from bayesbandit.evaluation.conclusion import Settings
 from bayesbandit.evaluation.result import Evaluation
-from bayesbandit.evaluation.targets import posterior_of
+from bayesbandit.evaluation.slates import FOR_SLATES, evaluate_slates
 from bayesbandit.logs.rows import Rows
 from bayesbandit.logs.slates import SlateLog
 
@@ -48,9 +47,10 @@ def evaluate(
     settings = Settings.of(level, seed)
     if interval not in ("posterior", "betting"):
         raise ValueError(f"`interval` must be 'posterior' or 'betting', not {interval!r}.")
+    if isinstance(log, SlateLog):
+        if reward_model is not None:
+            raise ValueError("The slate estimators take no `reward_model`.")
+        return evaluate_slates(target, log, estimator, settings, interval == "betting")
     if estimator is not None:
-        raise ValueError("`estimator` is for slates. A log's estimators are all in `estimates`.")
-    if interval == "betting" and isinstance(log, Rows):
-        require_bettable(log.head(0))
-    model = posterior_of(target) if reward_model is None else reward_model
-    return Study({"The policy": target}, log, model, settings).evaluation(interval == "betting")
+        raise ValueError(FOR_SLATES)
+    return evaluate_actions(target, log, reward_model, settings, interval == "betting")

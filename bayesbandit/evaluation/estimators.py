@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesbandit.evaluation.headline import Baseline
+from bayesbandit.evaluation.baseline import Baseline
 from bayesbandit.evaluation.octaves import Side
 from bayesbandit.evaluation.terms import Terms
 
@@ -25,12 +25,9 @@ class Tuning(NamedTuple):
     low: float
 
 
+THRESHOLDS = ("cap", "switch", "shrinkage", "smoothing")
+
 type Estimator = Callable[[Terms, Tuning], np.ndarray]
-
-
-def on_policy(t: Terms, k: Tuning) -> np.ndarray:
-    """r: the logger's own value."""
-    return t.r
 
 
 def ips(t: Terms, k: Tuning) -> np.ndarray:
@@ -78,7 +75,7 @@ def shrinkage_dr(t: Terms, k: Tuning) -> np.ndarray:
     return t.direct + _shrunk(t.w, k.shrinkage) * (t.r - t.q)
 
 
-MODEL_FREE: tuple[Estimator, ...] = (on_policy, ips, capped_ips, snips, log_smoothing)
+MODEL_FREE: tuple[Estimator, ...] = (ips, capped_ips, snips, log_smoothing)
 MODEL_BASED: tuple[Estimator, ...] = (direct, dr, sndr, switch_dr, shrinkage_dr)
 
 
@@ -87,7 +84,7 @@ def tune(side: Side, baseline: Baseline) -> Tuning:
     total, mass = baseline.total, side.u.sum()
     mean = side.ur.sum() / mass if mass else np.nan
     size = abs(mean) if mass else 0.0
-    noise = np.sqrt(baseline.sums.squares(baseline.mean) / baseline.sums.uu)
+    noise = np.sqrt(baseline.variance)
     w, limits = side.u / side.v, 2.0 ** np.arange(side.octave.max(initial=0) + 8, -1, -1)[:, None]
 
     def best(kept: np.ndarray, bias: float, spread: float) -> int:

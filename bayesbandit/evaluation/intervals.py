@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from bayesbandit.evaluation.headline import Baseline, few_users
+from bayesbandit.evaluation.baseline import Baseline
 from bayesbandit.evaluation.octaves import GROUPS
 
 
@@ -42,8 +42,8 @@ class Sums(NamedTuple):
         mean = self.vx / baseline.total
         squares = max(self.vvxx - 2 * mean * self.vvx + mean**2 * baseline.sums.uu, 0)
         if len(self.by_group):
-            residuals = self.by_group - mean * baseline.octaves.groups[:, 0, 0]
-            squares = max(squares, residuals @ residuals * few_users(baseline))
+            residuals = self.by_group - mean * baseline.group_sizes
+            squares = max(squares, residuals @ residuals * baseline.few_users)
         return float(mean), float(np.sqrt(squares) / baseline.total)
 
 
@@ -74,7 +74,7 @@ def jeffreys(
 def modelled(
     mean: float, error: float, spread: np.ndarray, baseline: Baseline, level: float
 ) -> Estimate:
-    """The direct method's interval: the posterior's spread, and the error from sampling contexts."""
+    """The direct method's interval: the posterior's spread and the contexts' sampling error."""
     _, lower, upper = quantiles(spread[:-1] / spread[-1], level)
     average, margin = spread[:-1].mean() / spread[-1], ndtri((1 + level) / 2) * error
     ends = mean - np.hypot(average - lower, margin), mean + np.hypot(upper - average, margin)

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayesbandit.evaluation import headline
-from bayesbandit.evaluation.headline import Baseline
+from bayesbandit.evaluation.baseline import CHANCE, Baseline
 from bayesbandit.evaluation.octaves import Octaves
 from bayesbandit.inference.checks import Check
 
@@ -59,7 +58,7 @@ class Overlap(NamedTuple):
     rewarded_rows
         The same count for the rows whose rewards carry the estimate.
     mean_weight, uniform_mean_weight
-        Of this target and of a uniform one. Both should be near 1.
+        Of this target and of a uniform one. Both should be near 1. The second is NaN for slates.
     pareto_k
         The shape of the weights' tail; above 0.7 is heavy. NaN if they have no tail.
     unsupported
@@ -80,7 +79,7 @@ class Overlap(NamedTuple):
 
 
 def diagnose(
-    weights: Octaves, largest: Largest, unsupported: float, uniform: float, baseline: Baseline
+    weights: Octaves, largest: Largest, unsupported: float, baseline: Baseline, single: bool
 ) -> Overlap:
     side, low = weights.positive, baseline.range[0]
     mass = side.u.sum() - weights.negative.u.sum()
@@ -101,19 +100,17 @@ def diagnose(
         float(largest.weights[-1]),
         largest.pareto_k(int(baseline.sums.rows)),
         unsupported,
-        uniform,
+        baseline.mass(baseline.uniform)[0] if single else np.nan,
         pd.DataFrame(histogram),
     )
 
 
-def checks(
-    overlap: Overlap, weights: Octaves, uniform_error: float, baseline: Baseline
-) -> tuple[Check, ...]:
+def checks(overlap: Overlap, weights: Octaves, baseline: Baseline) -> tuple[Check, ...]:
     """A failed check rules out "ship"."""
-    o, error = overlap, headline.mass(weights, baseline)[1]
+    o, error = overlap, baseline.mass(weights)[1]
     closer = "Log more rows, explore more, or keep the policy closer to the logger."
-    short = headline.unexplained(1 - o.mean_weight, error, baseline) > MOST_UNSUPPORTED
-    over = o.mean_weight - headline.CHANCE * error > 1 + TOLERANCE
+    short = baseline.unexplained(1 - o.mean_weight, error) > MOST_UNSUPPORTED
+    over = o.mean_weight - CHANCE * error > 1 + TOLERANCE
     tail = "have no tail" if np.isnan(o.pareto_k) else f"have a Pareto k of {o.pareto_k:.2f}"
     return (
         Check(
@@ -151,17 +148,18 @@ def checks(
             f"never took (limit {MOST_UNSUPPORTED:.0%}).",
             "Let the logger explore those actions, or take them out of the policy.",
         ),
-        *_propensities(o.uniform_mean_weight, uniform_error, short, baseline),
+        *_propensities(o.uniform_mean_weight, short, baseline),
     )
 
 
-def _propensities(mean: float, error: float, short: bool, baseline: Baseline) -> list[Check]:
+def _propensities(mean: float, short: bool, baseline: Baseline) -> list[Check]:
     """A low mean can also be a logger that skips actions: harmless if the target skips them too."""
     if np.isnan(mean):
         return []
+    error = baseline.mass(baseline.uniform)[1]
     finding = f"A uniform policy's mean weight is {mean:.3g}, and should be near 1."
-    high = mean - headline.CHANCE * error > 1 + TOLERANCE
-    low = headline.unexplained(1 - mean, error, baseline) > TOLERANCE
+    high = mean - CHANCE * error > 1 + TOLERANCE
+    low = baseline.reach < 1 - TOLERANCE
     if high:
         finding += " The propensities cannot be right."
     elif low:

@@ -62,12 +62,15 @@ class Evaluation:
     rows: int
     level: float
     interval: str
-    estimated_propensities: bool
     notes: tuple[str, ...]
 
     @property
+    def estimated_propensities(self) -> bool:
+        return ESTIMATED in self.notes
+
+    @property
     def verdict(self) -> Verdict:
-        """ "ship" or "keep" when the lift's interval is on one side of 0 and the checks allow."""
+        """Decided when the lift's interval lies on one side of 0 and the checks allow it."""
         failed = self._failed
         if self.lift.lower > 0 and not failed:
             return "ship"
@@ -86,7 +89,7 @@ class Evaluation:
 
     @property
     def rows_needed(self) -> int | None:
-        """About how many more rows would settle it, four times in five, if the lift is as estimated.
+        """About how many more rows would settle it, four times in five, at the estimated lift.
 
         It is 0 once there is a verdict, and None if more rows of this kind would not give one.
         """
@@ -107,7 +110,8 @@ class Evaluation:
     @property
     def reasons(self) -> tuple[str, ...]:
         """Why the verdict is what it is, in plain words."""
-        span = f"The lift's {self._percent} interval, {self.lift.lower:+.3g} to {self.lift.upper:+.3g},"
+        ends = f"{self.lift.lower:+.3g} to {self.lift.upper:+.3g}"
+        span = f"The lift's {self._percent} interval, {ends},"
         if self.lift.lower == self.lift.upper == 0:
             first = "The policy chooses as the logger does on every row, so there is no lift."
         elif self.lift.lower > 0 or self.lift.upper <= 0:
@@ -167,7 +171,8 @@ class Evaluation:
 
     @property
     def _title(self) -> str:
-        return f"Verdict: {self.verdict} ({self.rows:,} rows, {self._percent} {self.interval} intervals)"
+        basis = f"{self.rows:,} rows, {self._percent} {self.interval} intervals"
+        return f"Verdict: {self.verdict} ({basis})"
 
     @property
     def _facts(self) -> dict[str, str]:

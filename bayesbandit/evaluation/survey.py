@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesbandit.evaluation.headline import Baseline
-from bayesbandit.evaluation.intervals import Sums
+from bayesbandit.evaluation.baseline import Baseline
 from bayesbandit.evaluation.octaves import Octaves
 from bayesbandit.evaluation.overlap import Largest
 from bayesbandit.evaluation.predictions import Modelled
@@ -16,10 +15,9 @@ from bayesbandit.logs.log import Log
 
 
 class Logger(NamedTuple):
-    """`uniform` sums a uniform target's weights, and `exposure` the rows of each action."""
+    """`exposure` counts the rows of each action."""
 
     baseline: Baseline
-    uniform: Sums | None
     exposure: np.ndarray
 
 
@@ -35,7 +33,7 @@ class Target(NamedTuple):
     spread
         See `Modelled.spread`. Empty unless the reward model is a posterior.
     distances
-        How much probability it places differently from each of the targets.
+        How much probability it places differently from each of the targets, or NaN.
     """
 
     weights: Octaves
@@ -60,7 +58,9 @@ def baseline_of(
 ) -> Baseline:
     ends = float(terms.r.min(initial=np.inf)), float(terms.r.max(initial=-np.inf))
     rarest = float((terms.counts / propensity).max(initial=0))
-    return Baseline(terms.octaves(np.ones(len(terms.r))), *ends, rarest, stated)
+    return Baseline(
+        terms.octaves(np.ones(len(terms.r))), terms.octaves(terms.rarity), *ends, rarest, stated
+    )
 
 
 def weights_of(terms: Terms) -> tuple[Octaves, Octaves, Largest]:
@@ -70,6 +70,8 @@ def weights_of(terms: Terms) -> tuple[Octaves, Octaves, Largest]:
 def survey(chunk: Log, targets: Sequence[ByAction], model: ByAction | None) -> Surveyed:
     propensity, logged = chunk.propensities("Evaluating"), (np.arange(len(chunk)), chunk.action)
     counts, group, reward = row_counts(chunk), groups(chunk), np.ascontiguousarray(chunk.reward)
+    offered = len(chunk.actions) if chunk.available is None else chunk.available.sum(1)
+    rarity = 1 / (offered * propensity)
     matrices = [target(chunk) for target in targets]
     predicted = None if model is None else model(chunk)
 
@@ -77,7 +79,7 @@ def survey(chunk: Log, targets: Sequence[ByAction], model: ByAction | None) -> S
     for chances, distances in zip(matrices, _distances(matrices, counts), strict=True):
         direct = None if predicted is None else np.einsum("ra,ra->r", chances, predicted)
         q = None if predicted is None else predicted[logged]
-        terms = Terms(chances[logged] / propensity, reward, counts, group, direct, q)
+        terms = Terms(chances[logged] / propensity, reward, rarity, counts, group, direct, q)
         outside = np.nan
         if chunk.logging_probabilities is not None and not chunk.estimated_propensities:
             inside = chances[:, : len(chunk.actions)] * (chunk.logging_probabilities > 0)
@@ -88,10 +90,8 @@ def survey(chunk: Log, targets: Sequence[ByAction], model: ByAction | None) -> S
         found.append(Target(*weights_of(terms), counts @ chances, outside, spread, distances))
         all_terms.append(terms)
 
-    offered = len(chunk.actions) if chunk.available is None else chunk.available.sum(1)
     logger = Logger(
         baseline_of(terms, propensity, chunk.reward_range),
-        Sums.of(1 / (offered * propensity), counts, group),
         np.bincount(chunk.action, counts, chances.shape[1]),
     )
     return Surveyed(logger, tuple(found), tuple(all_terms))

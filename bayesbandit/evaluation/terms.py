@@ -24,6 +24,8 @@ class Terms:
     ----------
     w, r
         The importance weight and the reward.
+    rarity
+        The weight that a uniform target would have: how rarely the logger does this.
     counts
         How many rows each stands for.
     group
@@ -34,13 +36,14 @@ class Terms:
 
     w: np.ndarray
     r: np.ndarray
+    rarity: np.ndarray
     counts: np.ndarray
     group: np.ndarray | None = None
     direct: np.ndarray | None = None
     q: np.ndarray | None = None
 
     def octaves(self, weight: np.ndarray) -> Octaves:
-        return Octaves.of(weight, self.r, self.counts, self.group)
+        return Octaves.of(weight, self.r, self.rarity, self.counts, self.group)
 
     def difference(self, other: np.ndarray | float) -> Octaves:
         """The octaves of these weights less those of another policy."""
