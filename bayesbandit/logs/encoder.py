@@ -114,7 +114,9 @@ class Encoder:
         """Any contexts, or one, as this encoder's columns: in its order and each of its kind."""
         if isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values()):
             data = [data]
-        elif getattr(data, "shape", None) == (len(self.columns),):
+        elif getattr(data, "ndim", None) == 1 and (
+            hasattr(data, "iloc") or len(data) == len(self.columns)
+        ):
             data = [self.values(data)]
         if not self.columns:
             rows = data.shape[0] if hasattr(data, "shape") else len(as_context(data))
