@@ -74,25 +74,35 @@ def nuts(
     draws: int,
     seed: int | None,
     judged: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] = dict,
+    whitened: bool = False,
 ) -> Trace:
     """Sample `draws` in all from four chains, keeping the variables in `names`.
 
-    `judged` turns those into the quantities on which the chains must agree.
+    `judged` turns those into the quantities on which the chains must agree. `whitened` takes
+    the mass matrix from ADVI, which makes trajectories far shorter where rows are many.
     """
     import pymc as pm
+    from pymc.step_methods.hmc.quadpotential import QuadPotentialFull
 
+    settings: dict[str, Any] = {"tune": 500, "target_accept": 0.9}
+    if whitened:
+        root = variational(Density(model), np.random.default_rng(seed))[0].root
+        potential = QuadPotentialFull(root.T @ root)
+        settings = {
+            "tune": 150,
+            "step": pm.NUTS(potential=potential, target_accept=0.97, model=model),
+        }
     idata = pm.sample(
         -(-draws // CHAINS),
-        tune=500,
         chains=CHAINS,
         cores=1,
-        target_accept=0.9,
         nuts_sampler="pymc",
         var_names=list(names),
         random_seed=seed,
         quiet=not watched(),
         compute_convergence_checks=False,
         model=model,
+        **settings,
     )
     values = {name: idata["posterior"][name].values for name in names}
     stats = {name: idata["sample_stats"][name].values for name in _KEPT_STATS}

@@ -59,8 +59,10 @@ def checked_program(build: Build, layout: Layout) -> tuple[Program, Layout]:
 
 def require_possible(program: Program, layout: Layout, rows: Batch) -> None:
     """Refuse rewards that the observed distribution cannot produce."""
+    coefs = _typical(program, layout)
+    program.require_in_range(layout, coefs, rows)
     with np.errstate(all="ignore"):
-        density = program.run(program.density, layout, _typical(program, layout), rows)
+        density = program.run(program.density, layout, coefs, rows)
     refuse_rewards(program, rows.reward, density)
 
 
@@ -81,6 +83,9 @@ def _faults(program: Program, layout: Layout) -> Iterator[str]:
     parameters, rows = program.draw(layout, 3, 0), layout.made_up(23)
     coefs, both = program.coefficients(layout, parameters), [program.mean, program.density]
     whole = program.run(both, layout, coefs, rows)
+    if np.isnan(whole[:, 0]).all(0).any():
+        yield '"mean" is NaN for some rows. Check its logarithms, roots and divisions.'
+        return
     some = np.array([20, 3, 3, 1, 9])
     if not same(whole[..., some], program.run(both, layout, coefs, rows.take(some))):
         yield (

@@ -1,6 +1,8 @@
 """Choosing a method for a custom model, and running it."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -51,23 +53,6 @@ def _sampled(
 ) -> tuple[Trace, str, str]:
     model = on_rows(program.build, layout, rows, weight)
     names = [variable.name for variable in model.free_RVs]
-    approximations = {"laplace": sampling.laplace, "advi": sampling.advi}
-    if method in approximations:
-        return approximations[method](model, names, draws, seed), method, "as asked"
-
-    if method == "nuts":
-        reason = "as asked"
-    elif len(weight) <= NUTS_ROWS:
-        reason = f"at most {NUTS_ROWS:,} rows"
-    elif sum(x.size for x in program.draw(layout, 1, 0).values()) > FULL_RANK:
-        reason = f"over {FULL_RANK} parameters, where approximations are too sure of themselves"
-    else:
-        for name, approximate in approximations.items():
-            with suppress(DataError):
-                trace = approximate(model, names, draws, seed)
-                if all(check.passed for check in trace.checks):
-                    return trace, name, f"over {NUTS_ROWS:,} rows, and it passed its checks"
-        reason = "Laplace and ADVI failed their checks"
 
     def predictions(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Chains are judged on these: factors and hidden units may differ and predict alike."""
@@ -75,7 +60,22 @@ def _sampled(
         both = program.run([program.mean, program.density], layout, coefs, _probe(rows))
         return {"predictions": both.reshape(sampling.CHAINS, -1, both[0].size)}
 
-    return sampling.nuts(model, names, draws, seed, predictions), "nuts", reason
+    nuts = partial(sampling.nuts, judged=predictions)
+    engines: dict[str, Callable[..., Trace]] = {"laplace": sampling.laplace, "advi": sampling.advi}
+    if method != "auto":
+        return engines.get(method, nuts)(model, names, draws, seed), method, "as asked"
+    if len(weight) <= NUTS_ROWS:
+        reason = f"at most {NUTS_ROWS:,} rows"
+    elif sum(x.size for x in program.draw(layout, 1, 0).values()) > FULL_RANK:
+        reason = f"over {FULL_RANK} parameters, where approximations are too sure of themselves"
+    else:
+        for name, engine in (engines | {"nuts": partial(nuts, whitened=True)}).items():
+            with suppress(DataError):
+                trace = engine(model, names, draws, seed)
+                if all(check.passed for check in trace.checks):
+                    return trace, name, "the quickest method that passed its checks"
+        reason = "quicker methods failed their checks"
+    return nuts(model, names, draws, seed), "nuts", reason
 
 
 def _probe(rows: Batch) -> Batch:

@@ -104,6 +104,18 @@ def cut(outputs: Sequence[Any], parameters: Iterable[Any], rows: Iterable[Any]) 
     return list(found)
 
 
+def lookups(outputs: Sequence[Any], own_indices: Collection[Any]) -> list[Any]:
+    """The results of indexing by arrays other than `own_indices`, which are known to fit."""
+    from pytensor.graph.traversal import toposort
+    from pytensor.tensor.subtensor import AdvancedSubtensor
+
+    return [
+        node.outputs[0]
+        for node in toposort(outputs)
+        if isinstance(node.op, AdvancedSubtensor) and not set(node.inputs[1:]) <= set(own_indices)
+    ]
+
+
 def log_density(variable: Any, value: Any) -> Any:
     """A random variable's log density, which is minus infinity for invalid parameters."""
     import pymc as pm

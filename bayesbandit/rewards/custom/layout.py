@@ -27,6 +27,12 @@ class Batch(NamedTuple):
     action: np.ndarray
     reward: np.ndarray
 
+    @classmethod
+    def pairs(cls, matrix: np.ndarray, actions: int) -> "Batch":
+        """Each row with each action in turn, and no reward."""
+        action = np.tile(np.arange(actions), len(matrix))
+        return cls(matrix.repeat(actions, 0), action, np.zeros(len(action)))
+
     def take(self, rows: np.ndarray | slice) -> "Batch":
         return Batch(self.matrix[rows], self.action[rows], self.reward[rows])
 

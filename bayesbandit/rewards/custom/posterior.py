@@ -81,11 +81,9 @@ class CustomPosterior(Posterior):
         return Draws(self._fit.program.expected(self._fit.layout, self._fit.coefs, x.matrix))
 
     def intrinsic_variance(self, x: Encoded) -> np.ndarray:
-        fit, rows, count = self._fit, len(x.matrix), len(self.actions)
-        action = np.tile(np.arange(count), rows)
-        pairs = Batch(x.matrix.repeat(count, 0), action, np.zeros(len(action)))
+        fit, pairs = self._fit, Batch.pairs(x.matrix, len(self.actions))
         variance = fit.program.run(fit.program.variance, fit.layout, fit.coefs, pairs).mean(0)
-        return np.broadcast_to(variance, action.shape).reshape(rows, count)
+        return np.broadcast_to(variance, pairs.action.shape).reshape(-1, len(self.actions))
 
     def sampler(self, draws: int, seed: int | None) -> Sampler:
         program, layout, coefs = self._fit.program, self._fit.layout, self._fit.some(draws, seed)
@@ -93,6 +91,7 @@ class CustomPosterior(Posterior):
 
     def simulate(self, x: Encoded, action: np.ndarray, draws: int, seed: int) -> np.ndarray:
         fit, rows = self._fit, Batch(x.matrix, action, np.zeros(len(action)))
+        fit.program.require_in_range(fit.layout, fit.coefs, rows)
         rewards = fit.program.run(
             fit.program.outcome, fit.layout, fit.some(draws, seed), rows, seed
         )

@@ -76,6 +76,8 @@ class Program:
         shape = len(coefs[0]), len(layout.actions), len(matrix)
         if not len(matrix):
             return np.empty(shape).T
+        if self._lookups:
+            self.require_in_range(layout, coefs, Batch.pairs(matrix, shape[1]))
         every = np.arange(shape[1])[:, None].repeat(len(matrix), 1)
         arguments = self._arguments(layout, Batch(matrix, every, np.zeros(len(matrix))))
         with self._lock:
@@ -84,8 +86,21 @@ class Program:
 
     def scored(self, layout: Layout, coefs: Coefficients, rows: Batch) -> list[np.ndarray]:
         """For each row's own action, the expected reward and log density over (draw, row)."""
+        self.require_in_range(layout, coefs, rows)
         with self._lock:
             return self._scored(*self._arguments(layout, rows), *coefs)
+
+    def require_in_range(self, layout: Layout, coefs: Coefficients, rows: Batch) -> None:
+        """Try the model's own indices on NumPy, since compiled code checks no bounds."""
+        try:
+            if self._lookups:
+                with self._lock:
+                    self._lookups(*self._arguments(layout, rows), *(block[0] for block in coefs))
+        except IndexError as error:
+            raise DataError(
+                f"A context takes the model past the end of a table ({str(error).splitlines()[0]})."
+                " Clip the index, or make the column categorical and use `data.codes`."
+            ) from None
 
     def run(
         self, graph: Any, layout: Layout, coefs: Coefficients, rows: Batch, seed: int = 0
@@ -150,6 +165,11 @@ class Program:
     def _scored(self) -> Callable[..., list[np.ndarray]]:
         outputs = [self.mean, self.density]
         return graphs.over_draws(outputs, [*self._rows, *self._sizes], self._below)
+
+    @cached_property
+    def _lookups(self) -> Callable[..., Any] | None:
+        found = graphs.lookups([self.mean, self.density], self._rows)
+        return interpreted([*self._rows, *self._sizes, *self._below], found) if found else None
 
     def _from(self, outputs: list[Any], layout: Layout, parameters: Parameters) -> list[np.ndarray]:
         function = interpreted([*self._sizes, *self._parameters.values()], outputs)
