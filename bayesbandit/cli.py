@@ -124,7 +124,7 @@ def _log_options(command: argparse.ArgumentParser) -> None:
     add("--reward-range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="if it has one")
     add("--estimate-propensities", action="store_true", help="where none were logged")
     add("--format", help="csv, tsv, parquet, jsonl, vw or dsjson (default: by the extension)")
-    add("--encoding", default="utf-8", help="of a text file (default: utf-8)")
+    add("--encoding", type=_encoding, default="utf-8", help="of a text file (default: utf-8)")
     add("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma")
 
     add = command.add_argument_group("judging").add_argument
@@ -143,6 +143,14 @@ class _Columns(argparse.Action):
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError as error:
+        raise argparse.ArgumentTypeError(error) from None
+    return name
 
 
 def _say(kind: str, message: Any) -> None:

@@ -179,10 +179,10 @@ def _compare(
     means = sums.to_numpy() / share[:, None]
     lower, upper = np.quantile(means[:, 2:], [0.025, 0.975], axis=1)
     columns = {"observed": means[:, 1], "predicted": means[:, 0], "lower": lower, "upper": upper}
-    gaps = share @ np.abs(means[:, 1:] - means[:, :1])
+    gaps = np.sqrt(share @ (means[:, 1:] - means[:, :1]) ** 2)
     scale = min(weight @ np.abs(table[:, 0]), np.sqrt(np.cov(table[:, 1], aweights=weight, ddof=0)))
     finding = (
-        f"the mean reward is {gaps[0]:.2g} from the predicted one on average. Chance alone gives "
+        f"the mean reward is typically {gaps[0]:.2g} from the predicted one. Chance alone gives "
         f"about {gaps[1:].mean():.2g}."
     )
     frame = pd.DataFrame({"rows": rows, **columns}, sums.index)
@@ -197,8 +197,8 @@ def _shape_check(rewards: np.ndarray, weight: np.ndarray) -> Check:
     return Check(
         "posterior predictive, shape",
         _within(gaps, SHARE_TOLERANCE),
-        f"The share of rewards up to a given size is off by at most {gaps[0]:.1%}. Chance alone "
-        f"gives about {gaps[1:].mean():.1%}.",
+        f"The distributions of logged and of simulated rewards differ by as much as {gaps[0]:.1%} "
+        f"of the rows. Chance alone gives about {gaps[1:].mean():.1%}.",
         "The likelihood does not suit these rewards. Use `Logistic` for 0 or 1, `Hurdle` for "
         "amounts that are often 0, or a `Custom` model.",
     )

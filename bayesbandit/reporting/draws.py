@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,27 +20,35 @@ if TYPE_CHECKING:
 SHOWN, TRACED, SEARCHED = 12, 4, 500
 
 
+class Entry(NamedTuple):
+    """One number among a model's variables, with its draws over (chain, draw)."""
+
+    score: float
+    name: str
+    draws: np.ndarray
+
+
 def summary(posterior: Posterior) -> pd.DataFrame:
     """ArviZ's summary of the parameters in `plot_parameters`, with R-hat and ESS after NUTS."""
     import arviz as az
 
-    kind = "all" if has_chains(posterior) else "stats"
+    entries, kind = _clearest(posterior), "all" if has_chains(posterior) else "stats"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A constant has no R-hat.
-        draws = az.from_dict({"posterior": _clearest(posterior)}, sample_dims=["chain", "draw"])
+        draws = az.from_dict({"posterior": _numbered(entries)}, sample_dims=["chain", "draw"])
         found = az.summary(draws, kind=kind, ci_prob=0.95, ci_kind="eti", round_to="none")
     found = pd.DataFrame(found).rename(columns={"eti95_lb": "lower", "eti95_ub": "upper"})
+    found.index = pd.Index([entry.name for entry in entries])
     return found.drop(columns=["mcse_mean", "mcse_sd"], errors="ignore")
 
 
 def plot_parameters(posterior: Posterior) -> "Figure":
     """ArviZ's forest plot of each variable's entries that lie most clearly away from zero."""
-    draws = _labelled(_clearest(posterior), 56)
+    entries = _clearest(posterior)
+    groups, height = {"posterior": _numbered(entries)}, 0.7 + 0.24 * len(entries)
     options = {"combined": True, "ci_probs": (0.5, 0.95), "ci_kind": "eti"}
-    size = {"width_ratios": [1, 1]}
-    figure = by_arviz(
-        "plot_forest", {"posterior": draws}, 0.7 + 0.24 * len(draws), figure=size, **options
-    )
+    options |= {"labeller": _labeller(entries, 52), "figure": {"width_ratios": [1, 1]}}
+    figure = by_arviz("plot_forest", groups, height, **options)
     names, values = figure.axes
     names.set_axis_off()
     values.axvline(0, color=LOGGER, linestyle="--", linewidth=1, zorder=0)
@@ -60,13 +68,14 @@ def plot_trace(posterior: Posterior) -> "Figure":
         return rhat
 
     ranked = [entry for entries in _ranked(posterior, disagreement, TRACED) for entry in entries]
-    worst = sorted(ranked, key=lambda entry: -entry[0])[:TRACED]
+    worst = sorted(ranked, key=lambda entry: -entry.score)[:TRACED]
     groups = {
-        "posterior": _labelled({name: draws for _, name, draws in worst}, 46),
+        "posterior": _numbered(worst),
         "sample_stats": {"diverging": posterior.idata["sample_stats"]["diverging"].values},
     }
     visuals = {"trace": {"width": 0.6, "alpha": 0.8}, "title": {"size": 9}}
-    return by_arviz("plot_trace", groups, 1.8 * -(-len(worst) // 2), col_wrap=2, visuals=visuals)
+    options = {"col_wrap": 2, "visuals": visuals, "labeller": _labeller(worst, 46)}
+    return by_arviz("plot_trace", groups, 1.8 * -(-len(worst) // 2), **options)
 
 
 def plot_loss(fitted: Any, axes: "Axes | None" = None) -> "Figure":
@@ -92,7 +101,7 @@ def plot_importance(posterior: Posterior, axes: "Axes | None" = None) -> "Figure
         raise DataError("This fit kept no importance weights. ADVI does.")
     drawn, centred = blank(axes, 2.4), weights - np.median(weights)
     reach = max(np.quantile(np.abs(centred), 0.99), 1)
-    drawn.hist(centred, 50, (-reach, max(reach, centred.max())), color=POLICY)
+    drawn.hist(centred, 50, range=(-reach, max(reach, centred.max())), color=POLICY)
     drawn.set(xlabel="Log importance weight, about its median", ylabel="Draws")
     return drawn.figure
 
@@ -110,20 +119,20 @@ def log_weights(posterior: Posterior) -> np.ndarray:
     return weights[np.isfinite(weights)]
 
 
-def _clearest(posterior: Posterior) -> dict[str, np.ndarray]:
-    """Draws over (chain, draw) by name. Variables take turns, so that a large one hides none."""
+def _clearest(posterior: Posterior) -> list[Entry]:
+    """The entries most clearly away from zero. Variables take turns, so that none is hidden."""
     variables = _ranked(posterior, lambda x: np.abs(x.mean((1, 2))) / x.std((1, 2)), SHOWN)
     # A non-centred model repeats each effect in a raw form that means nothing to a reader.
-    plain = [found for found in variables if not found[0][1].partition("[")[0].endswith("_raw")]
+    plain = [found for found in variables if not found[0].name.partition("[")[0].endswith("_raw")]
     turns = [entry for turn in zip_longest(*(plain or variables)) for entry in turn if entry]
-    chosen = {name for _, name, _ in turns[:SHOWN]}
-    return {name: draws for found in variables for _, name, draws in found if name in chosen}
+    chosen = {entry.name for entry in turns[:SHOWN]}
+    return [entry for found in variables for entry in found if entry.name in chosen]
 
 
 def _ranked(
     posterior: Posterior, score: Callable[[np.ndarray], np.ndarray], count: int
-) -> list[list[tuple[float, str, np.ndarray]]]:
-    """For each variable, the score, name and draws of the entries that score highest."""
+) -> list[list[Entry]]:
+    """For each variable, the entries that score highest."""
     variables = []
     for name, values in posterior.idata["posterior"].data_vars.items():
         if not values.size:
@@ -135,17 +144,19 @@ def _ranked(
         for entry in np.argsort(-scores, kind="stable")[:count]:
             places = zip(values.dims[2:], np.unravel_index(entry, values.shape[2:]), strict=True)
             index = ", ".join(str(values[dim].values[place]) for dim, place in places)
-            entries.append((scores[entry], f"{name}[{index}]" if index else name, draws[entry]))
+            shown = f"{name}[{index}]" if index else str(name)
+            entries.append(Entry(scores[entry], shown, draws[entry]))
         variables.append(entries)
     return variables
 
 
-def _labelled(draws: dict[str, np.ndarray], length: int) -> dict[str, np.ndarray]:
-    """Names fit for a figure. Trailing spaces keep apart those that shortening made alike."""
-    found: dict[str, np.ndarray] = {}
-    for name, values in draws.items():
-        shown = label(name, length)
-        while shown in found:
-            shown += " "
-        found[shown] = values
-    return found
+def _numbered(entries: list[Entry]) -> dict[str, np.ndarray]:
+    """Variables for ArviZ. They cannot go by their names, since xarray forbids a slash in one."""
+    return {f"v{place}": entry.draws for place, entry in enumerate(entries)}
+
+
+def _labeller(entries: list[Entry], length: int) -> Any:
+    from arviz_base.labels import MapLabeller
+
+    names = (label(entry.name, length) for entry in entries)
+    return MapLabeller(var_name_map=dict(zip(_numbered(entries), names, strict=True)))

@@ -32,7 +32,7 @@ def opening(posterior: Posterior, diagnosis: Diagnosis | None) -> Html:
     failed = [check for check in _checks(posterior, diagnosis) if not check.passed]
     reasons = [f"{check.finding} {check.remedy}" for check in failed]
     if not all(check.passed for check in posterior.checks):
-        mood, lead = "bad", "The fit is unreliable, and no policy that rests on it can be shipped."
+        mood, lead = "bad", "The fit is unreliable, so do not trust its predictions or intervals."
     elif failed:
         mood, lead = "bad", "The fit worked, but its predictions do not match the log."
     elif diagnosis is None:
@@ -83,7 +83,7 @@ def _checks(posterior: Posterior, diagnosis: Diagnosis | None) -> tuple[Check, .
 def _rows(diagnosis: Diagnosis) -> str:
     start = f"Its predictions are checked on {diagnosis.rows:,} rows"
     if not diagnosis.seen:
-        return f"{start} that it never saw, which is the test that LOO only approximates."
+        return f"{start} that it never saw, a stricter test than leaving rows out (LOO)."
     share = "all" if diagnosis.seen > 0.99 else f"about {max(diagnosis.seen, 0.01):.0%}"
     return f"{start}. It learned from {share} of those, so held-out rows would be a harder test."
 

@@ -1,6 +1,6 @@
 """Figures of policies and predictions. Each returns a Matplotlib `Figure`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -74,18 +74,23 @@ def plot_predictive(diagnosis: Diagnosis, axes: "Axes | None" = None) -> "Figure
 
 def plot_rewards(diagnosis: Diagnosis) -> "Figure":
     """ArviZ's posterior predictive plot: the logged rewards' distribution among simulated ones."""
+    observed, simulated = diagnosis.observed, diagnosis.simulated
+    ends = np.quantile([observed, simulated[0]], [0.002, 0.998], axis=1)
+    low, high = ends.min(), ends.max()
+    margin = 0.02 * (high - low) or 1
+    # ArviZ spreads its grid over the whole range, so outliers are put just outside the view.
+    reach = low - 2 * margin, high + 2 * margin
     groups = {
-        "posterior_predictive": {"reward": diagnosis.simulated[None]},
-        "observed_data": {"reward": diagnosis.observed},
+        "posterior_predictive": {"reward": simulated[None].clip(*reach)},
+        "observed_data": {"reward": observed.clip(*reach)},
     }
-    options = {"kind": "ecdf", "num_samples": len(diagnosis.simulated)}
+    options: dict[str, Any] = {"kind": "ecdf", "num_samples": len(simulated)}
     visuals = {"title": False, "remove_axis": False, "predictive_dist": {"color": POLICY}}
-    figure = by_arviz("plot_ppc_dist", groups, 2.8, visuals=visuals, **options)
-    low, high = np.quantile([diagnosis.observed, diagnosis.simulated[0]], [0, 0.998], axis=1)
-    margin = 0.02 * (high.max() - low.min()) or 1
-    limits = low.min() - margin, high.max() + margin
-    figure.axes[0].set(xlabel="Reward", ylabel="Share of rows up to it", xlim=limits)
-    return figure
+    [drawn] = by_arviz("plot_ppc_dist", groups, 2.8, visuals=visuals, **options).axes
+    drawn.set(xlabel="Reward", ylabel="Share of rows up to it", xlim=(low - margin, high + margin))
+    drawn.plot([], color="black", label="Logged")
+    drawn.plot([], color=POLICY, alpha=0.5, label="Simulated from the model")
+    return legend(drawn)
 
 
 def plot_loo(diagnosis: Diagnosis, axes: "Axes | None" = None) -> "Figure":

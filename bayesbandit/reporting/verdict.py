@@ -217,8 +217,8 @@ def _changes(result: Evaluation) -> Html:
         "What would change?",
         tag(
             "p",
-            f"At least {exposure['change'].abs().sum() / 2:.0%} of decisions would go to a "
-            f"different action. Nine decisions in ten now go to {before:,} of the {len(rows):,} "
+            f"About {exposure['change'].abs().sum() / 2:.0%} of decisions, or more, would go to "
+            f"another action. Nine decisions in ten now go to {before:,} of the {len(rows):,} "
             f"actions; under the new policy they would go to {after:,}.",
         ),
         figure(
