@@ -84,7 +84,7 @@ def nuts(
     import pymc as pm
     from pymc.step_methods.hmc.quadpotential import QuadPotentialFull
 
-    settings: dict[str, Any] = {"tune": 500, "target_accept": 0.9}
+    settings: dict[str, Any] = {"tune": 500, "target_accept": 0.95}
     if whitened:
         root = variational(Density(model), np.random.default_rng(seed))[0].root
         potential = QuadPotentialFull(root.T @ root)

@@ -21,10 +21,11 @@ def coverage(posterior, frame, truth):
     return np.mean((predicted["lower"].values < truth) & (truth < predicted["upper"].values))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", GALLERY, ids=lambda module: module.__name__)
 def test_keeps_the_contract_and_draws_a_new_action_like_the_rest(module):
     model = bb.rewards.Custom(module.build)
-    prior = model.prior("a b".split(), ["user", "hour", "position"], categorical=["user"])
+    prior = model.prior(["a", "b"], ["user", "hour", "position"], categorical=["user"])
     wider, rows = prior.including(["new"]), [{"user": "ann", "hour": 9, "position": 2}] * 2
     old, new = wider.simulate(wider.encoder.encode(rows), np.array([0, 2]), 1_000, 0).mean(1)
     assert 0.05 < new < 0.8
@@ -70,7 +71,6 @@ def test_time_of_day_follows_each_rhythm_through_midnight():
     assert "Gaussian filter" in posterior.updates
 
 
-@pytest.mark.slow
 def test_position_bias_tells_appeal_from_placement():
     rng, appeal, rows = np.random.default_rng(0), np.array([0.3, 0.45, 0.6]), 8_000
     action = rng.integers(3, size=rows)
