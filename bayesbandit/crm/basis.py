@@ -19,7 +19,7 @@ COVARIANCE_ROWS = 8_000
 MAX_WHITENED = 4_000  # Wider contexts are only rescaled.
 RIDGE = 0.5  # Directions with less variance than this stay small, and are not blown up to match.
 INTERCEPT = 0.85  # About a whitened feature's size, so that a strong prior shrinks both alike.
-SMALLEST_CLUSTER = 5  # So that no saved centre is one user's row.
+SMALLEST_CLUSTER = 5  # Users, or rows where users are unknown: no saved centre is one person's.
 BANDWIDTH = 1.5  # Two typical rows are then exp(-4.5) alike.
 KERNEL_BOOST = 4.0  # Similarities are much alike, and what tells them apart must clear the ridge.
 
@@ -170,8 +170,10 @@ def _clustered(log: Rows, basis: Basis, count: int, seed: int) -> Kernel:
         nearest = kernel.distances(points).round(9).argmin(1)
         shape, rows = (len(kernel.centres), len(points)), np.arange(len(points))
         belongs = sparse.csr_array((np.ones(len(points)), (nearest, rows)), shape)
-        return belongs @ points, belongs.sum(1)
+        tickets = np.zeros((len(kernel.centres), 256))  # A user always draws the same one.
+        np.add.at(tickets, (nearest, (256 * chunk.lottery(seed + 1)).astype(int)), 1)
+        return belongs @ points, tickets
 
-    sums, sizes = blockwise(log, raw_basis(basis.encoder, kernel), members)
-    kept = sizes >= SMALLEST_CLUSTER
-    return replace(kernel, centres=sums[kept] / sizes[kept, None])
+    sums, tickets = blockwise(log, raw_basis(basis.encoder, kernel), members)
+    kept = np.count_nonzero(tickets, axis=1) >= SMALLEST_CLUSTER
+    return replace(kernel, centres=sums[kept] / tickets[kept].sum(1, keepdims=True))

@@ -55,9 +55,7 @@ def certify(
 
     bounds, risk = [], (1 - level) / ((held is not None) + (kl is not None))
     if held is not None:
-        share = len(held) / len(learning)
-        rehearsal = learning.filter(lambda chunk: chunk.lottery(seed) < share)
-        bounds += held_out_bounds(policy, held, rehearsal, truncation, risk, seed + 1)
+        bounds += held_out_bounds(policy, held, learning, truncation, risk, seed)
     if kl is not None:
         bounds += whole_log_bounds(policy, log, truncation, kl, risk)
     lowers = {x.name: float(low + (high - low) * max(x.lower, 0)) for x in bounds}
@@ -90,12 +88,14 @@ def independent_rows(log: Rows) -> bool:
 
 
 def held_out_bounds(
-    policy: Policy, held: Rows, rehearsal: Rows, truncation: float, risk: float, seed: int
+    policy: Policy, held: Rows, learning: Rows, truncation: float, risk: float, seed: int
 ) -> list[Bound]:
     """Bounds from rows that had no part in the policy, whose prior is then the policy itself.
 
-    `rehearsal` is other rows, about as many, on which the smoothing is chosen.
+    The smoothing is chosen on about as many of the `learning` rows.
     """
+    portion = len(held) / len(learning)
+    rehearsal = learning.filter(lambda chunk: chunk.lottery(seed + 1) < portion)
     actual, practice = (_grouped(policy, log, truncation, seed) for log in (held, rehearsal))
     bounds = []
     if independent_rows(held):
@@ -106,7 +106,7 @@ def held_out_bounds(
     traffic = actual.rows.mean()
     if held.head(0).weight is not None:
         # The traffic that the rows stand for is itself an estimate, and must be bounded above.
-        most, risk = max(map(_heaviest, (held, rehearsal))), risk / 2
+        most, risk = max(map(_heaviest, (held, learning))), risk / 2
         short, short_in_practice = (most * x.rows - x.weight for x in (actual, practice))
         traffic = most * traffic - max(_mean_at_least(short, short_in_practice, risk), 0)
     lower = _mean_at_least(actual.gain, practice.gain, risk) / float(traffic)

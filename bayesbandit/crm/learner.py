@@ -1,6 +1,7 @@
 """`BayesianCRM`: from a log to a policy and its certificate."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,11 +12,13 @@ from bayesbandit.crm import variational
 from bayesbandit.crm.basis import MAX_WHITENED, fit_basis, raw_basis
 from bayesbandit.crm.bounds import certify
 from bayesbandit.crm.gaussians import Gaussians
+from bayesbandit.crm.logger import has_learned_from
 from bayesbandit.crm.objectives import OBJECTIVES
 from bayesbandit.crm.optimiser import by_action
 from bayesbandit.crm.policy import MixedLogitPolicy
 from bayesbandit.crm.problem import Problem
 from bayesbandit.crm.tuning import SHARPNESSES, Choice, tune
+from bayesbandit.errors import DataError
 from bayesbandit.inference.checks import Check
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.log import Log
@@ -48,7 +51,8 @@ class BayesianCRM:
     centres
         Adds up to this many non-linear features: similarities to cluster centres of the context.
     holdout
-        The share of rows, or of users, kept back for the certificate.
+        The share kept back for the certificate: of users if the log has them, else the latest
+        rows if it has times, else rows at random.
     level
         The certificate's confidence.
     truncation
@@ -112,6 +116,7 @@ class BayesianCRM:
         logging_policy
             The policy that made the log, to centre the prior on. Without it the centre comes
             from the log's `logging_probabilities`, or else from its actions and propensities.
+            So it does if the policy has since learned from the log.
         """
         log.head(0).propensities("BayesianCRM")
         if not isinstance(logging_policy, Policy | None):
@@ -120,10 +125,11 @@ class BayesianCRM:
                 "Wrap weights in `SoftmaxPolicy`; give probabilities to the log as "
                 "`logging_probabilities`."
             )
-        rng = np.random.default_rng(seed)
+        leaks = logging_policy is not None and has_learned_from(logging_policy, log)
+        logger, rng = None if leaks else logging_policy, np.random.default_rng(seed)
         key = int(rng.integers(2**62))
         learning, held = self._split(log, key)
-        problem = self._problem(learning, logging_policy, key)
+        problem = self._problem(learning, logger, key)
         choice = self._choose(problem)
         gaussians, history = self._posterior(problem, choice)
 
@@ -148,28 +154,33 @@ class BayesianCRM:
         policy._certificate = certify(
             policy, log, learning, held, kl, truncation, self.level, key + 1
         )
-        policy.checks = _checks(history, choice, problem.gains.unit)
+        policy.checks = _checks(history, choice, problem.gains.unit, leaks)
         if self.objective in ("variational", "ips-lpr") and isinstance(log, Log):
 
             def rows() -> dict[str, Any]:
-                """Set up again when asked for, so that the policy keeps no copy of the log."""
-                again = self._problem(self._split(log, key)[0], logging_policy, key)
+                """Set up again when asked for, so that the policy keeps no copy of the rows."""
+                again = self._problem(self._split(log, key)[0], logger, key)
                 return variational.potential(again.sample(), gaussians.prior_sd, choice.strength)
 
             policy._rows = rows
         return policy
 
     def _split(self, log: Rows, key: int) -> tuple[Rows, Rows | None]:
-        share = self.holdout
-        held = log.filter(lambda chunk: chunk.lottery(key) < share)
-        if not 0 < len(held) < len(log):
-            return log, None
-        return log.filter(lambda chunk: chunk.lottery(key) >= share), held
+        """Rows to learn from, and rows to certify on unless there are too few to split.
+
+        A logger that adapts passes a row's reward on to later rows, so the latest are held out.
+        """
+        timed = log.head(0).time is not None and log.head(0).user is None
+        if self.holdout:
+            for by in ("time", None) if timed else (None,):
+                with suppress(DataError):
+                    return log.split(self.holdout, by=by, seed=key)
+        return log, None
 
     def _problem(self, log: Rows, logger: Policy | None, key: int) -> Problem:
         encoder, objective = Encoder.fit(log), OBJECTIVES[self.objective]
         basis = (
-            fit_basis(log, encoder, self.centres, key + 3) if self.whiten else raw_basis(encoder)
+            fit_basis(log, encoder, self.centres, key + 10) if self.whiten else raw_basis(encoder)
         )
         truncation = self.truncation or 0.1 / max(len(log.actions), 10)
         return Problem.of(log, basis, objective, logger, self.baseline, truncation, key + 5)
@@ -203,7 +214,7 @@ class BayesianCRM:
         return max(log_ratio, 0) + math.log(priors)
 
 
-def _checks(history: np.ndarray, choice: Choice, unit: float) -> tuple[Check, ...]:
+def _checks(history: np.ndarray, choice: Choice, unit: float, leaks: bool) -> tuple[Check, ...]:
     fall = float(history[-2:][0] - history[-1])
     finding = (
         f"The last of {len(history) - 1} steps lowered the loss by {fall:.1g} (limit {SETTLED})."
@@ -216,4 +227,10 @@ def _checks(history: np.ndarray, choice: Choice, unit: float) -> tuple[Check, ..
         )
         remedy = "No lift was clear, so the policy stays near the logger. Log more rows."
         checks.append(Check("validation", choice.assured > 0, finding, remedy))
+    if leaks:
+        finding = (
+            "The logging policy has learned since it made the log, perhaps from these very rows, "
+            "so the prior was taken from the log in its place."
+        )
+        checks.append(Check("prior", True, finding, ""))
     return tuple(checks)

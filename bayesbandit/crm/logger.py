@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,27 @@ from bayesbandit.policies.softmax import SoftmaxPolicy
 STEPS = 20
 
 
-def exact_weights(logger: Any, log: Rows, encoder: Encoder) -> tuple[np.ndarray, np.ndarray] | None:
+def has_learned_from(logger: Policy, log: Rows) -> bool:
+    """Whether the policy may know the log's rewards, which would leak into the certificate.
+
+    One that learns online is cleared only if it still gives the propensities that were logged.
+    """
+    if logger.seen.overlap(log):
+        return True
+    if type(logger)._learn is Policy._learn:
+        return False
+    chances = _chances(logger, log)
+
+    def changed(chunk: Log) -> int:
+        now = chances(chunk)[np.arange(len(chunk)), chunk.action]
+        return np.count_nonzero(~np.isclose(now, chunk.propensities("A prior"), 1e-3, 1e-4))
+
+    return log.reduce(lambda part: sum(map(changed, part.chunks(2**14)))) > 0
+
+
+def exact_weights(
+    logger: Policy | None, log: Rows, encoder: Encoder
+) -> tuple[np.ndarray, np.ndarray] | None:
     """A softmax logger's weights and bias on the encoder's features, if it has such."""
     if not isinstance(logger, SoftmaxPolicy) or logger.floor:
         return None
@@ -41,6 +60,10 @@ def distribution(logger: Policy | None, log: Rows) -> Callable[[Log], np.ndarray
     if logger is None:
         known = log.head(0).logging_probabilities is not None
         return (lambda chunk: np.asarray(chunk.logging_probabilities)) if known else None
+    return _chances(logger, log)
+
+
+def _chances(logger: Policy, log: Rows) -> Callable[[Log], np.ndarray]:
     columns = logger.actions.positions(log.actions)
     if (columns < 0).all():
         raise DataError("The logging policy has none of the log's actions. Give it their labels.")

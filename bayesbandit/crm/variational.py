@@ -10,6 +10,7 @@ from bayesbandit.crm.objectives import Sample
 from bayesbandit.crm.optimiser import minimise
 
 NOISE_CELLS = 2**17  # Rows times actions times pairs of draws: small logs need more pairs.
+MOST_PAIRS = 32
 
 
 def fit_gaussians(
@@ -25,7 +26,7 @@ def fit_gaussians(
     The loss is minus the expected truncated-IPS reward, plus `2 * strength * prior_sd^2` times
     the KL divergence. The means' share of that is `strength * |mean - centre|^2`.
     """
-    pairs = int(np.clip(NOISE_CELLS // (sample.rows * start.shape[1]), 1, 32))
+    pairs = int(np.clip(NOISE_CELLS // (sample.rows * start.shape[1]), 1, MOST_PAIRS))
     unit = np.sqrt(2) * prior_sd  # So that the loss curves in the spreads as it does in the means.
 
     def log_ratio(spread: np.ndarray) -> np.ndarray:

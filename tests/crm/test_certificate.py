@@ -59,12 +59,26 @@ def test_the_guarantee_clears_the_logger_and_is_below_the_truth():
     assert (certificate.rows, certificate.kl, certificate.clears_logger) == (800, 0, True)
 
 
-def test_held_out_rewards_have_no_part_in_the_policy():
-    held = TASK.log.lottery(int(np.random.default_rng(0).integers(2**62))) < 0.2
-    flipped = replace(TASK.log, reward=np.where(held, 1 - TASK.log.reward, TASK.log.reward))
-    first, second = (fit(log, strength=None, centres=5) for log in (TASK.log, flipped))
+def test_the_latest_rewards_are_held_out_and_have_no_part_in_the_policy():
+    log, reward = replace(TASK.log, time=-np.arange(4_000)), TASK.log.reward
+    flipped = replace(log, reward=np.where(np.arange(4_000) < 800, 1 - reward, reward))
+    first, second = (fit(log, strength=None, centres=5) for log in (log, flipped))
     np.testing.assert_array_equal(first.draws, second.draws)
     assert first.certificate.lower != second.certificate.lower
+
+
+def test_one_timestamp_for_all_rows_still_gives_a_guarantee():
+    assert fit(replace(TASK.log, time=np.zeros(4_000, int))).certificate.rows == 800
+
+
+def test_a_logger_that_has_learned_from_the_log_is_not_the_prior():
+    log, learner = TASK.log.head(500), bb.UCB1(range(3))
+    for action, reward in zip(log.action, log.reward, strict=True):
+        learner.update(None, action, reward)
+    for logger in (learner, fit(log)):
+        policy = fit(log, logger)
+        np.testing.assert_array_equal(policy.draws, fit(log).draws)
+        assert policy.checks[-1].name == "prior"
 
 
 def test_a_prior_fixed_beforehand_certifies_without_held_out_rows():

@@ -150,6 +150,23 @@ def test_centres_learn_what_no_linear_policy_can():
     assert policy.kernel.distances(policy.kernel.place(x)).min() > 1e-12
 
 
+def test_no_centre_is_one_users_context():
+    user = np.arange(len(X)) % 50
+    policy = fit(relogged(context=X[user], user=user), centres=5, strength=1)
+    assert (policy.kernel.distances(policy.kernel.place(X[:50])) > 1e-9).all()
+    assert not len(
+        fit(relogged(context=X[user], user=user), centres=150, strength=1).kernel.centres
+    )
+
+
+def test_a_policy_that_has_stood_still_since_it_logged_is_the_prior():
+    logger = bb.ThompsonSampling(bb.rewards.Logistic().fit(TASK.log.head(200), "laplace", seed=0))
+    log = logged(logger, TASK.contexts[:500], TASK.rewards[:500], seed=0)
+    policy = fit(log, logger, objective="ips-lpr", strength=1e4)
+    assert "prior" not in [check.name for check in policy.checks]
+    assert abs(policy.probability_matrix(X) - logger.probability_matrix(X)).mean() < 0.05
+
+
 def test_unseen_actions_and_levels_are_unremarkable():
     frame = pd.DataFrame({"x": X[:, 0], "kind": np.where(X[:, 1] > 0, "up", "down")})
     policy = fit(relogged(context=frame, actions=range(5)))

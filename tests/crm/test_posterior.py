@@ -40,9 +40,10 @@ def test_gradients_match_finite_differences(objective):
     np.testing.assert_allclose(loss(weights)[1].ravel(), wanted, atol=1e-5)
 
 
-def test_pm_fit_reaches_the_same_posterior():
+def test_pm_fit_reaches_the_same_posterior(monkeypatch):
     import pymc as pm
 
+    monkeypatch.setattr("bayesbandit.crm.variational.MOST_PAIRS", 128)  # Less Monte Carlo error.
     policy = bb.BayesianCRM(strength=0.01, sharpness=0.5).fit(described(), TASK.logger, seed=0)
     ours = policy.gaussians
     path = []
