@@ -7,14 +7,14 @@ from typing import Any
 from bayesbandit.errors import DataError
 from bayesbandit.evaluation import betting, estimators, intervals
 from bayesbandit.evaluation.conclusion import Settings, Study, table
-from bayesbandit.evaluation.intervals import Sums
+from bayesbandit.evaluation.intervals import Estimate, Sums
 from bayesbandit.evaluation.predictions import Modelled, as_predictions
 from bayesbandit.evaluation.result import ESTIMATED, Evaluation
 from bayesbandit.evaluation.survey import Surveyed, survey
 from bayesbandit.evaluation.targets import (
     all_actions,
     as_target,
-    fit_checks,
+    failures,
     posterior_of,
     refuse_seen,
 )
@@ -40,10 +40,9 @@ def study_actions(
         None if reward_model is None else as_predictions(reward_model, log, actions, settings.seed)
     )
     posteriors = model.posteriors if isinstance(model, Modelled) else ()
-    checks = [fit_checks(target, *posteriors) for target in targets.values()]
     over = passes(log, len(actions) * len(readers), lambda chunk: survey(chunk, readers, model))
     notes = (ESTIMATED,) if log.estimated_propensities else ()
-    return Study(over, actions, len(log), settings, checks, notes, len(log.actions))
+    return Study(over, actions, len(log), settings, notes, failures(posteriors), len(log.actions))
 
 
 def evaluate_actions(
@@ -65,10 +64,15 @@ def evaluate_actions(
     unknown, found = study.unknown(sums), {"on_policy": result.logger}
     for name, totals in study.over(summarise).items():
         mean, error = totals.mean_and_error(baseline)
-        if name == "direct" and len(sums.spread):
+        found[name] = intervals.jeffreys(mean, error, rows, unknown, baseline, settings.level)
+        if name == "direct" and study.failures:
+            found[name] = Estimate(mean, *baseline.range)
+        elif name == "direct" and len(sums.spread):
             found[name] = intervals.modelled(mean, error, sums.spread, baseline, settings.level)
-        else:
-            found[name] = intervals.jeffreys(mean, error, rows, unknown, baseline, settings.level)
+    # A standard error does not show bias, nor that the largest weights failed to turn up.
+    for name in [*estimators.BIASED, *(() if len(sums.spread) else ["direct"])]:
+        if name in found:
+            found[name] = found[name].stretched(found[estimators.BIASED.get(name, "dr")])
     thresholds = {name: float(getattr(tuning, name)) for name in estimators.THRESHOLDS}
     result = replace(result, estimates=table(found), tuning=thresholds)
     return betting.with_bounds(result, study) if bet else result

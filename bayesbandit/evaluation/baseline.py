@@ -81,9 +81,7 @@ class Baseline:
     @cached_property
     def dispersion(self) -> float:
         """The rewards' variance as a share of that of coin flips with the same mean."""
-        seen, mean = (self.highest - self.lowest) / self.span, self.unit(self.mean)
-        if not seen:
-            return 1.0
+        seen, mean = (self.highest - self.lowest) / self.span or 1.0, self.unit(self.mean)
         squares = self.effective_rows * self.variance / self.span**2 + seen**2 / 2
         return float(squares / (self.effective_rows * mean * (1 - mean) + seen / 2))
 

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesbandit.evaluation import headline, overlap
-from bayesbandit.evaluation.baseline import Baseline
+from bayesbandit.evaluation.baseline import CHANCE, Baseline
 from bayesbandit.evaluation.intervals import Estimate, jeffreys, quantiles
 from bayesbandit.evaluation.result import Evaluation
 from bayesbandit.evaluation.survey import Logger, Surveyed, Target
 from bayesbandit.evaluation.terms import Pass
-from bayesbandit.inference.checks import Check
 from bayesbandit.logs.labels import Labels
 
 HIGHEST_LEVEL = 0.9999
@@ -45,8 +44,8 @@ class Study:
 
     Attributes
     ----------
-    checks
-        For each target, the checks that its posterior or the reward model failed.
+    failures
+        Notes on the checks that the reward model failed.
     choices
         How many actions the log has, or 0 if its rows are not single actions.
     """
@@ -55,8 +54,8 @@ class Study:
     actions: Labels
     rows: int
     settings: Settings
-    checks: list[tuple[Check, ...]]
     notes: tuple[str, ...]
+    failures: tuple[str, ...] = ()
     choices: int = 0
 
     @cached_property
@@ -85,18 +84,23 @@ class Study:
         actions out, any shortfall in this target's weights is taken as real.
         """
         baseline, taken = self.baseline, np.count_nonzero(self._sums[0].exposure)
-        mean, error = baseline.mass(target.weights)
-        shortfall = baseline.unexplained(1 - mean + baseline.mass(target.weights, 1)[0], error)
+        (gained, error), (lost, more) = (baseline.mass(target.weights, sign) for sign in (0, 1))
+        shortfall, error = 1 - gained + lost, error + more
+        if not np.isnan(target.outside):
+            return max(self.unsupported(target), baseline.unexplained(shortfall, error))
+        if not target.changes.sums.any():
+            return 0.0
+        # Among very many actions some go untaken by chance, which the weights then make up for.
+        untaken = min(self.unsupported(target), shortfall + CHANCE * error)
         skips = self.choices and baseline.reach < SLACK * taken / self.choices
-        if skips and np.isnan(target.outside) and target.changes.sums.any():
-            shortfall = 1 - mean + error
-        return min(max(self.unsupported(target), shortfall), 1.0)
+        missing = shortfall + error if skips else baseline.unexplained(shortfall, error)
+        return float(np.clip(max(untaken, missing), 0, 1))
 
     def headlines(self) -> list[Evaluation]:
         """Each target's evaluation, with its table of `estimates` still empty."""
-        return list(map(self._conclude, self.targets, self.checks))
+        return list(map(self._conclude, self.targets))
 
-    def _conclude(self, target: Target, model_checks: tuple[Check, ...]) -> Evaluation:
+    def _conclude(self, target: Target) -> Evaluation:
         baseline, outside, level = self.baseline, self.unsupported(target), self.settings.level
         sampling = self.settings.draws, self.settings.seed, (self.unknown(target), 0.0)
         values = headline.draw(target.weights, baseline, 1, *sampling).clip(*baseline.range)
@@ -128,12 +132,12 @@ class Study:
             estimates=table({}),
             tuning={},
             overlap=found,
-            checks=(*overlap.checks(found, target.weights, baseline), *model_checks),
+            checks=overlap.checks(found, target.weights, baseline),
             exposure=pd.DataFrame({name: x / x.sum() for name, x in shares.items()}, index),
             rows=self.rows,
             level=level,
             interval="posterior",
-            notes=self.notes,
+            notes=self.notes + self.failures,
         )
 
 

@@ -78,6 +78,11 @@ def shrinkage_dr(t: Terms, k: Tuning) -> np.ndarray:
 MODEL_FREE: tuple[Estimator, ...] = (ips, capped_ips, snips, log_smoothing)
 MODEL_BASED: tuple[Estimator, ...] = (direct, dr, sndr, switch_dr, shrinkage_dr)
 
+# Estimators whose intervals are stretched to hold that of one whose weights are whole.
+BIASED = dict.fromkeys(("ips", "capped_ips", "log_smoothing"), "snips") | dict.fromkeys(
+    ("switch_dr", "shrinkage_dr"), "dr"
+)
+
 
 def tune(side: Side, baseline: Baseline) -> Tuning:
     """Choose each threshold for the least squared error, taking the weight it removes as bias."""

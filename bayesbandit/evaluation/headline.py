@@ -40,6 +40,7 @@ def draw(
     negative = np.full(draws, lost if negative_mass is None else negative_mass)
     if negative_mass is None and lost:
         negative *= _bootstrap(np.array([(lost / lost_error) ** 2]), draws, rng)[0]
+        gained_error += lost_error  # A log that is short of one part has more of the other.
     if negative_mass is None and not expected:
         negative = np.maximum(negative, max(gained - CHANCE * gained_error, *unsupported))
 

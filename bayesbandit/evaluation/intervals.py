@@ -20,8 +20,8 @@ class Estimate(NamedTuple):
         spec = spec or ".4g"
         return f"{self.value:{spec}} ({self.lower:{spec}} to {self.upper:{spec}})"
 
-    def scaled(self, factor: float) -> "Estimate":
-        return Estimate(*(factor * number for number in self))
+    def stretched(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value, min(self.lower, other.lower), max(self.upper, other.upper))
 
 
 class Sums(NamedTuple):

@@ -40,8 +40,9 @@ class Side(NamedTuple):
         return Side(octaves, *(np.add.reduceat(column, first) for column in self[1:]))
 
     def squares(self, centre: np.ndarray | float) -> np.ndarray:
-        """The sum of (u (r - centre))**2 in each octave."""
-        return np.maximum(self.uurr - 2 * centre * self.uur + centre**2 * self.uu, 0)
+        """The sum of (u (r - centre))**2 in each octave, no less than rounding could hide."""
+        squares = self.uurr - 2 * centre * self.uur + centre**2 * self.uu
+        return np.maximum(squares, 1e-14 * self.uurr)
 
 
 @dataclass(frozen=True)

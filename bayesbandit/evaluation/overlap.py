@@ -14,7 +14,7 @@ from bayesbandit.inference.checks import Check
 FEWEST_ROWS, FEWEST_REWARDED = 10, 3
 HEAVY_TAIL, ROWS_DESPITE_TAIL = 0.7, 50
 MOST_UNSUPPORTED, TOLERANCE = 0.05, 0.1
-TAIL = 3_000
+TAIL, LOWEST_SHOWN = 3_000, -7
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,14 @@ def diagnose(
     mass = side.u.sum() - weights.negative.u.sum()
     squares = side.uu.sum() + weights.negative.uu.sum()
     carried = side.squares(low).sum()
+    shown = side.pooled_up_to(LOWEST_SHOWN)
     histogram = {
-        "lower": 2.0**side.octave,
-        "upper": 2.0 ** (side.octave + 1),
-        "rows": side.rows.astype(int),
-        "share": side.v / baseline.total,
-        "target_share": side.u / baseline.total,
-        "reward": side.ur / side.u,
+        "lower": 2.0**shown.octave * (shown.octave > LOWEST_SHOWN),
+        "upper": 2.0 ** (shown.octave + 1),
+        "rows": shown.rows.astype(int),
+        "share": shown.v / baseline.total,
+        "target_share": shown.u / baseline.total,
+        "reward": shown.ur / shown.u,
     }
     return Overlap(
         float(max(mass, 0) ** 2 / squares) if squares else 0.0,
@@ -111,19 +112,23 @@ def checks(overlap: Overlap, weights: Octaves, baseline: Baseline) -> tuple[Chec
     closer = "Log more rows, explore more, or keep the policy closer to the logger."
     short = baseline.unexplained(1 - o.mean_weight, error) > MOST_UNSUPPORTED
     over = o.mean_weight - CHANCE * error > 1 + TOLERANCE
-    tail = "have no tail" if np.isnan(o.pareto_k) else f"have a Pareto k of {o.pareto_k:.2f}"
+    heavy, few = o.pareto_k > HEAVY_TAIL, o.effective_rows < ROWS_DESPITE_TAIL
+    tail = f"The weights' tail is {'heavy' if heavy else 'light'}"
+    tail += "" if np.isnan(o.pareto_k) else f" (Pareto k {o.pareto_k:.2f})"
+    if heavy:
+        tail += ", and effective rows are few" if few else ", but effective rows are enough"
     return (
         Check(
             "effective sample size",
             o.effective_rows >= FEWEST_ROWS,
-            f"The log is worth {o.effective_rows:,.1f} rows of this policy's own "
+            f"The log is worth {_count(o.effective_rows)} rows of this policy's own "
             f"(at least {FEWEST_ROWS} needed).",
             closer,
         ),
         Check(
             "rewarded rows",
             o.rewarded_rows >= FEWEST_REWARDED,
-            f"In effect {o.rewarded_rows:,.1f} rewarded rows carry the estimate "
+            f"In effect {_count(o.rewarded_rows)} rewarded rows carry the estimate "
             f"(at least {FEWEST_REWARDED} needed).",
             closer,
         ),
@@ -136,9 +141,8 @@ def checks(overlap: Overlap, weights: Octaves, baseline: Baseline) -> tuple[Chec
         ),
         Check(
             "Pareto k",
-            not (o.pareto_k > HEAVY_TAIL and o.effective_rows < ROWS_DESPITE_TAIL),
-            f"The weights {tail} (limit {HEAVY_TAIL} with under {ROWS_DESPITE_TAIL} "
-            "effective rows).",
+            not (heavy and few),
+            f"{tail}.",
             closer,
         ),
         Check(
@@ -150,6 +154,10 @@ def checks(overlap: Overlap, weights: Octaves, baseline: Baseline) -> tuple[Chec
         ),
         *_propensities(o.uniform_mean_weight, short, baseline),
     )
+
+
+def _count(rows: float) -> str:
+    return f"{rows:,.{int(rows < 100)}f}"
 
 
 def _propensities(mean: float, short: bool, baseline: Baseline) -> list[Check]:

@@ -29,7 +29,7 @@ def overview(result: "Evaluation") -> "Figure":
 def lift(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
     """The posterior of the lift, with its interval beneath."""
     axes = _axes(axes)
-    low, high = np.quantile(result.lift_draws, [0.002, 0.99])
+    low, high = np.quantile(result.lift_draws, [0.001, 0.998])
     shares, edges = np.histogram(result.lift_draws, 50, (low, high))
     heights, colours = shares / shares.max(), np.where(edges[1:] + edges[:-1] > 0, POLICY, LOSS)
     axes.bar(edges[:-1], heights, np.diff(edges), align="edge", color=colours, alpha=0.75)
@@ -53,17 +53,16 @@ def estimates(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
 def weights(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
     """For each size of weight, its share of the log's rows and of the policy's probability."""
     axes, found = _axes(axes), result.overlap.histogram
-    logged = found["share"]
-    bars: dict[str, Any] = {"width": found["upper"] - found["lower"], "align": "edge", "alpha": 0.6}
-    axes.bar(found["lower"], logged, color=LOGGER, label="Logged rows", **bars)
-    axes.bar(
-        found["lower"], found["target_share"], color=POLICY, label="Policy's probability", **bars
-    )
-    axes.set(
-        xlim=(found["lower"].to_numpy().min(initial=0.5), found["upper"].to_numpy().max(initial=2))
-    )
-    axes.set(xscale="log", xlabel="Importance weight", ylabel="Share")
-    axes.legend(frameon=False)
+    ends = np.log2(found["upper"].to_numpy())
+    bars: dict[str, Any] = {"width": -1, "align": "edge", "alpha": 0.6}
+    axes.bar(ends, found["share"], color=LOGGER, label="Logged rows", **bars)
+    axes.bar(ends, found["target_share"], color=POLICY, label="Policy's probability", **bars)
+    axes.xaxis.set_major_formatter(lambda x, _: f"1/{2**-x:g}" if x < 0 else f"{2**x:g}")
+    axes.locator_params(axis="x", integer=True, nbins=6)
+    pooled = " (the first bar holds all smaller)" if (found["lower"] == 0).any() else ""
+    axes.set(xlabel=f"Weight{pooled}", ylabel="Share")
+    axes.margins(y=0.25)
+    axes.legend(frameon=False, loc="upper center", ncols=2, fontsize="small")
     return _owner(axes)
 
 

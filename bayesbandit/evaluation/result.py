@@ -38,7 +38,7 @@ class Evaluation:
     estimates, tuning
         The classical estimators, and the thresholds that were chosen for them.
     overlap, checks
-        Diagnostics of the weights, and the checks of them and of the reward model.
+        Diagnostics of the weights, and the checks of them.
     exposure
         For each action, the share of the `logger`'s and of the `target`'s choices.
     interval
@@ -126,6 +126,10 @@ class Evaluation:
             if more
             else []
         )
+        if more and more > 1_000 * self.rows:
+            advice = [
+                "A lift this close to zero would take over a thousand times the rows to show."
+            ]
         return (first, *failures, *advice, *self.notes)
 
     def to_frame(self) -> pd.DataFrame:

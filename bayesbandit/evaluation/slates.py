@@ -18,8 +18,8 @@ from bayesbandit.evaluation.intervals import Estimate
 from bayesbandit.evaluation.result import Evaluation
 from bayesbandit.evaluation.slate_targets import Chances, slot_chances
 from bayesbandit.evaluation.survey import Logger, Surveyed, Target, baseline_of, weights_of
-from bayesbandit.evaluation.targets import all_actions, fit_checks, refuse_seen
-from bayesbandit.evaluation.terms import Terms, groups, row_counts
+from bayesbandit.evaluation.targets import all_actions, refuse_seen
+from bayesbandit.evaluation.terms import Pass, Terms, groups, row_counts
 from bayesbandit.logs.slates import SlateLog
 
 # Terms whose rarity is 1 over the logger's probability, and the range of their rewards.
@@ -87,7 +87,6 @@ def study_slates(
     refuse_seen(targets, log.slots)
     actions = all_actions(log.slots, targets.values())
     chances = [slot_chances(target, log, actions) for target in targets.values()]
-    checks = [fit_checks(target) for target in targets.values()]
     shown = np.bincount(log.slots.action, row_counts(log.slots), len(actions))
     studies = {}
     for name in sorted(ESTIMATORS, key=lambda name: name != estimator):
@@ -95,9 +94,8 @@ def study_slates(
         weighted = [found for target in chances if (found := weigh(log, target))]
         if len(weighted) == len(chances):
             note = f"The verdict rests on {name}, which assumes {assumption}."
-            studies[name] = _study(
-                _survey(weighted, chances, shown), log, settings, actions, checks, note
-            )
+            over = _over(_survey(weighted, chances, shown))
+            studies[name] = Study(over, actions, len(log), settings, (note,))
     if not studies or (estimator and estimator not in studies):
         raise DataError(
             f"These slates and this target allow {list(studies) or 'no estimator'}. Whole slates "
@@ -131,12 +129,8 @@ def evaluate_slates(
     return betting.with_bounds(result, studies[name])
 
 
-def _study(
-    surveyed: Surveyed, log: SlateLog, settings: Settings, actions: Any, checks: Any, note: str
-) -> Study:
-    return Study(
-        lambda summarise: summarise(surveyed), actions, len(log), settings, checks, (note,)
-    )
+def _over(surveyed: Surveyed) -> Pass[Surveyed]:
+    return lambda summarise: summarise(surveyed)
 
 
 def _survey(weighted: list[Weighted], chances: list[Chances], shown: np.ndarray) -> Surveyed:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesbandit.errors import DataError
 from bayesbandit.evaluation.baseline import Baseline
 from bayesbandit.evaluation.octaves import Octaves
 from bayesbandit.evaluation.overlap import Largest
@@ -12,6 +13,8 @@ from bayesbandit.evaluation.predictions import Modelled
 from bayesbandit.evaluation.targets import ByAction
 from bayesbandit.evaluation.terms import Terms, groups, row_counts
 from bayesbandit.logs.log import Log
+
+TINY = 1e-50  # Squares of weights must not overflow.
 
 
 class Logger(NamedTuple):
@@ -69,6 +72,11 @@ def weights_of(terms: Terms) -> tuple[Octaves, Octaves, Largest]:
 
 def survey(chunk: Log, targets: Sequence[ByAction], model: ByAction | None) -> Surveyed:
     propensity, logged = chunk.propensities("Evaluating"), (np.arange(len(chunk)), chunk.action)
+    if propensity.min(initial=1) < TINY:
+        row = chunk.start + propensity.argmin()
+        raise DataError(
+            f"Column 'propensity' is under {TINY} in row {row}. Check how it was logged."
+        )
     counts, group, reward = row_counts(chunk), groups(chunk), np.ascontiguousarray(chunk.reward)
     offered = len(chunk.actions) if chunk.available is None else chunk.available.sum(1)
     rarity = 1 / (offered * propensity)

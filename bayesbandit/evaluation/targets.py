@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bayesbandit.errors import DataError, refuse_rows
-from bayesbandit.inference.checks import Check
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.logs.actions import probability_matrix
 from bayesbandit.logs.context import numbered
@@ -99,13 +98,13 @@ def posterior_of(target: Any) -> Posterior | None:
     return posterior if isinstance(posterior, Posterior) else None
 
 
-def fit_checks(target: Any, *models: Posterior) -> tuple[Check, ...]:
-    """The checks that were failed by a policy's posterior or by a reward model."""
-    posteriors = (posterior for posterior in (posterior_of(target), *models) if posterior)
+def failures(posteriors: Iterable[Posterior]) -> tuple[str, ...]:
+    """A note for each check that a reward model failed."""
     failed = (check for posterior in posteriors for check in posterior.checks if not check.passed)
     return tuple(
-        Check(f"reward model: {name}", False, f"The reward model's fit failed. {finding}", remedy)
-        for name, _, finding, remedy in dict.fromkeys(failed)
+        f"The reward model failed a check, so `direct` is not to be trusted. {finding} {remedy} "
+        "The verdict rests on the weights alone."
+        for _, _, finding, remedy in {check.name: check for check in failed}.values()
     )
 
 

@@ -173,17 +173,19 @@ def test_a_model_is_cross_fitted(log, monkeypatch):
     assert result.estimates.loc["dr", "value"] == pytest.approx(truth(GOOD), abs=0.03)
 
 
-def test_a_failed_fit_cannot_ship(log, monkeypatch):
-    posterior = bb.rewards.Logistic().fit(as_log(plays(seed=1)), method="laplace", seed=0)
+def test_a_failed_fit_has_no_say_in_the_verdict(log, monkeypatch):
+    rosy = bb.rewards.Logistic().fit(
+        as_log(plays(seed=1).eval("reward = 1 - reward")), method="laplace"
+    )
     failed = (Check("R-hat", False, "It is <b>2</b>.", "Fit again."),)
-    monkeypatch.setattr(type(posterior), "checks", property(lambda _: failed))
-    for result in (
-        bb.evaluate(bb.Greedy(posterior), log),
-        bb.evaluate(GOOD, log, reward_model=posterior),
-    ):
-        assert result.lift.lower > 0
-        assert (result.verdict, result.rows_needed) == ("undecided", None)
-        assert "&lt;b&gt;2" in result._repr_html_()
+    monkeypatch.setattr(type(rosy), "checks", property(lambda _: failed))
+    result = bb.evaluate(BAD, log, reward_model=rosy)
+    value, lower, upper = result.estimates.loc["direct"]
+    assert value > 2 * result.logger.value
+    assert (lower, upper, result.verdict) == (0, 1, "keep")
+    assert result.lift == bb.evaluate(BAD, log).lift
+    assert "failed a check" in repr(result)
+    assert "&lt;b&gt;2" in result._repr_html_()
 
 
 def test_estimated_propensities_are_always_mentioned(log):

@@ -124,6 +124,14 @@ def test_a_log_without_rewards_is_no_proof():
     assert result.lift.lower < 0 < result.lift.upper
 
 
+def test_actions_untaken_by_chance_are_no_difference_from_the_logger():
+    action = np.random.default_rng(0).integers(1_000, size=2_000)
+    log = bb.Log.from_arrays(
+        action=action, reward=action % 2, propensity=1e-3, actions=range(1_000)
+    )
+    assert bb.evaluate(bb.Uniform(range(1_000)), log).lift == (0, 0, 0)
+
+
 def test_copies_of_a_users_rows_add_no_certainty():
     once = two_arms(600, [0.2, 0.4])
     rows = {"action": np.tile(once.action, 9), "reward": np.tile(once.reward, 9), "propensity": 0.5}
@@ -168,7 +176,7 @@ def test_learning_from_equal_actions_does_not_ship(logs):
     assert ships <= 0.05 * logs
 
 
-@pytest.mark.parametrize("name", ["thin", "opposed", "jump up", "learning logger", "dropped rows"])
+@pytest.mark.parametrize("name", ["thin", "opposed", "jump up", "learning logger", "no support"])
 def test_coverage(shared, name):
     case = coverage.cases(coverage.shared_worlds())[name]()
     _, _, value, lift, *_ = coverage.measure(case, 40)
