@@ -130,7 +130,7 @@ def compare(
     """
     if not isinstance(targets, Mapping | list | tuple) or not 0 < len(targets) <= MAX_POLICIES:
         raise DataError(f"Give a dict or a list of 1 to {MAX_POLICIES} policies.")
-    named = dict(targets if isinstance(targets, Mapping) else enumerate(targets))
+    named: dict[Any, Any] = dict(targets if isinstance(targets, Mapping) else enumerate(targets))
     names, each = list(named), Settings.of(level, seed, len(named))
     called = {f"The policy {name!r}": named[name] for name in names}
     if isinstance(log, SlateLog):

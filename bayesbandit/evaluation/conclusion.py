@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -29,9 +28,8 @@ class Settings:
         """Settings under which `claims` intervals hold together at `level` (Bonferroni)."""
         if not 0 < level <= HIGHEST_LEVEL:
             raise ValueError(f"`level` must lie between 0 and {HIGHEST_LEVEL}, not {level}.")
-        if not isinstance(seed, Integral):
-            seed = np.random.default_rng(seed).integers(2**31)
-        return Settings(level if claims == 1 else 1 - (1 - level) / claims, int(seed))
+        fixed = np.random.default_rng().integers(2**31) if seed is None else seed
+        return Settings(level if claims == 1 else 1 - (1 - level) / claims, int(fixed))
 
     @property
     def draws(self) -> int:

@@ -1,6 +1,7 @@
 """The first pass over a log: what it holds about the logger and about each target."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -107,6 +108,6 @@ def survey(chunk: Log, targets: Sequence[ByAction], model: ByAction | None) -> S
 
 def _distances(matrices: Sequence[np.ndarray], counts: np.ndarray) -> np.ndarray:
     distances = np.zeros((len(matrices), len(matrices)))
-    for first, second in zip(*np.triu_indices(len(matrices), 1), strict=True):
+    for first, second in combinations(range(len(matrices)), 2):
         distances[first, second] = (counts @ np.abs(matrices[first] - matrices[second])).sum() / 2
     return distances + distances.T
