@@ -195,6 +195,9 @@ def from_json(value: Any, array: Callable[[int], np.ndarray], depth: int = 0) ->
         return fields
     if value["kind"] not in KINDS:
         raise DataError(f"The kind {value['kind']!r:.60} is unknown. Upgrade bayesbandit.")
+    for part in fields.keys() & {"encoder", "seen"}:
+        if value["fields"][part]["kind"] != part:
+            raise DataError(f"The field {part!r} holds something else.")
     module, name = KINDS[value["kind"]].split(":")
     return getattr(importlib.import_module(f"bayesbandit.{module}"), name).from_state(fields)
 

@@ -16,10 +16,10 @@ INTEGER_MASK = "holds 0s and 1s, which would be taken for actions. Give a mask a
 
 def offered(available: Any, actions: Labels) -> np.ndarray:
     """One request's actions, given as labels or as a boolean for each action, as a mask."""
-    if isinstance(available, str) or not isinstance(available, Iterable):
-        raise DataError(f"`available` must be a collection of actions, not {available!r}.")
     if _is_keyed(available):
         available = [label for label, is_offered in available.items() if is_offered]
+    if isinstance(available, str) or not isinstance(available, Iterable):
+        raise DataError(f"`available` must be a collection of actions, not {available!r}.")
     labels = list(available)
     if len(labels) == len(actions) and not isinstance(actions[0], bool):
         if all(isinstance(x, bool | np.bool_) for x in labels):

@@ -51,13 +51,15 @@ def typed(frame: pd.DataFrame, layout: Layout, decimal: str | None, mark: str | 
     `decimal` is the decimal mark if the user stated it, and `mark` the one seen so far.
     """
     columns: dict[str, Any] = {}
-    for name in frame.select_dtypes("str"):
+    for name in frame.columns[frame.dtypes == "str"]:
         if name in measured(layout) and (counts := _counts(frame[name])) is not None:
             columns[name] = counts
         elif name == layout.names.get("user") and name not in (layout.context or ()):
             users = frame[name].str.strip()  # Too many to be worth listing the distinct ones.
             columns[name] = users.mask(users == "")
-    texts = {x: _distinct(frame[x]) for x in frame if x not in columns and _is_text(frame[x])}
+    texts = {
+        x: _distinct(frame[x]) for x in frame.columns if x not in columns and _is_text(frame[x])
+    }
     numeric = [name for name in measured(layout) if name in texts]
     mark = decimal or mark or decimal_mark(texts[name][1] for name in numeric) or "."
     for name, (codes, levels) in texts.items():
@@ -71,7 +73,9 @@ def typed(frame: pd.DataFrame, layout: Layout, decimal: str | None, mark: str | 
         if name == layout.names.get("action") and layout.given.get("actions") is None:
             _warn_of_twins(levels, name)
         columns[name] = _categorical(codes, levels) if values is None else values
-    return pd.DataFrame({name: columns.get(name, frame[name]) for name in frame}, copy=False)
+    return pd.DataFrame(
+        {name: columns.get(name, frame[name]) for name in frame.columns}, copy=False
+    )
 
 
 def as_labels(column: pd.Series) -> pd.Series:

@@ -11,6 +11,8 @@ from bayesbandit.errors import DataError, refuse_rows
 if TYPE_CHECKING:
     import pandas as pd
 
+MAX_COLUMNS = 2**22
+
 
 class Category(NamedTuple):
     """A categorical column: each row's position in `levels`, or -1 where it is missing."""
@@ -72,6 +74,8 @@ def stacked(parts: Sequence[Context]) -> Context:
 
 def numbered(count: int) -> tuple[str, ...]:
     """The names of an array's columns."""
+    if count > MAX_COLUMNS:
+        raise DataError(f"The context has {count:,} columns, and the limit is {MAX_COLUMNS:,}.")
     return tuple(f"x{column}" for column in range(count))
 
 
@@ -88,8 +92,8 @@ def as_context(
         return data.context
     if isinstance(data, list | tuple) and not (data and isinstance(data[0], Mapping)):
         data = _as_array(data)
-    if isinstance(data, np.ndarray) and hasattr(data, "mask"):
-        data = data.astype(float if data.dtype.kind in "biuf" else object).filled(np.nan)
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.ma.filled(data.astype(float if data.dtype.kind in "biuf" else object), np.nan)
     if not (isinstance(data, np.ndarray) or hasattr(data, "tocsr")):
         from bayesbandit.logs.frames import frame_context
 

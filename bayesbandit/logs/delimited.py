@@ -185,8 +185,8 @@ def _parse_padded(table: Table, places: dict[str, int]) -> pd.DataFrame:
 def _without_filler(frame: pd.DataFrame, table: Table, places: dict[str, int]) -> pd.DataFrame:
     """Leave out blank rows, and the repeats of the header where files were joined."""
     filler = np.ones(len(frame), bool)
-    for name, column in frame.items():
-        blank = ["", table.header[places[name]].strip()]
+    for name, place in places.items():
+        column, blank = frame[name], ["", table.header[place].strip()]
         if column.dtype == "category":
             marked = column.cat.categories.astype("str").str.strip("\ufeff \t").isin(blank)
             if not marked.any():

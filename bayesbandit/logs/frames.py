@@ -58,7 +58,7 @@ def distinct(values: pd.Series, name: str) -> tuple[np.ndarray, list[Any]]:
         if used[:-1].all():
             return codes, levels.tolist()
     if values.dtype.kind == "f":
-        exact = 2.0 ** (24 if values.dtype.itemsize == 4 else 53)
+        exact = 2.0 ** (24 if values.dtype in ("float32", "Float32") else 53)
         remedy = "Store ids as integers or text: pandas makes floats of integers that have gaps."
         rounded = np.abs(numbers(values, name)) >= exact
         refuse_rows(rounded, name, "holds ids that lost digits as floats", remedy, values)
@@ -102,7 +102,7 @@ def frame_context(data: Any, names: Sequence[Any] | None, categorical: Collectio
                 categories[name] = category(values, name)
     numeric = tuple(name for name in chosen if name not in categories)
     block = frame.iloc[:, [places[name] for name in numeric]]
-    for place in np.flatnonzero(block.dtypes == "object"):
+    for place in np.flatnonzero(block.dtypes == "object").tolist():
         block.isetitem(place, numbers(block.iloc[:, place], numeric[place]))
     matrix = block.to_numpy(np.float64, na_value=np.nan)
     return Context(chosen, numeric_context(matrix, numeric).numbers, categories)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from bayesbandit.jit import jit
 
 
 @jit
-def mix(value: np.uint64) -> np.uint64:
+def mix(value: Any) -> Any:
     """The SplitMix64 finaliser, of one value or an array."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

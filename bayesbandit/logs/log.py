@@ -249,6 +249,6 @@ class Log(Rows):
 def joined(logs: Sequence[Log]) -> Log:
     """Chunks of one log, as one."""
     present = [name for name in _PER_ROW if getattr(logs[0], name) is not None]
-    columns = {name: np.concatenate([getattr(log, name) for log in logs]) for name in present}
+    columns: Any = {x: np.concatenate([getattr(log, x) for log in logs]) for x in present}
     context = stacked([log.context for log in logs])
     return replace(logs[0], context=context, start=0, total=None, **columns)

@@ -36,10 +36,12 @@ class Piece:
     rows: int
     columns: dict[str, str]
     keys: dict[str, Any]
+    coded: tuple[str, ...]  # Columns whose texts repeat, which are quicker to read as codes.
 
     def read(self) -> pd.DataFrame:
         stored = [x for x in self.columns.values() if x not in self.keys]
-        with _reading(self.path), pq.ParquetFile(self.path) as file:
+        coded = [column for column in self.coded if column in stored]
+        with _reading(self.path), pq.ParquetFile(self.path, read_dictionary=coded) as file:
             table = file.read_row_groups(self.groups, stored)
         columns = {
             name: table[column] if column in stored else pa.repeat(self.keys[column], len(table))
@@ -83,8 +85,11 @@ def _pieces(path: Path, layout: Layout) -> tuple[list[Piece], Layout]:
         places = files.located(layout.columns, header)
         layout.unused(files.spare(header, places))
         columns = {name: header[place] for name, place in places.items()}
+        coded = tuple(
+            columns[x] for x in (layout.names.get("action"), *(layout.context or ())) if x
+        )
         pairs = zip(fragments, keys, strict=True)
-        return [piece for file, own in pairs for piece in _cut(file, own, columns)], layout
+        return [piece for file, own in pairs for piece in _cut(file, own, columns, coded)], layout
 
 
 def _keys(paths: list[Path]) -> list[dict[str, Any]]:
@@ -101,18 +106,20 @@ def _keys(paths: list[Path]) -> list[dict[str, Any]]:
     return keys
 
 
-def _cut(file: Any, keys: dict[str, Any], columns: dict[str, str]) -> Iterator[Piece]:
+def _cut(
+    file: Any, keys: dict[str, Any], columns: dict[str, str], coded: tuple[str, ...]
+) -> Iterator[Piece]:
     if absent := [x for x in columns.values() if x not in (*keys, *file.physical_schema.names)]:
         raise DataError(f"There is no column {absent[0]!r} in {file.path}.")
     groups: list[int] = []
     rows = 0
     for group in file.row_groups:
         if groups and (rows + group.num_rows) * len(columns) > PARTITION_CELLS:
-            yield Piece(Path(file.path).absolute(), tuple(groups), rows, columns, keys)
+            yield Piece(Path(file.path).absolute(), tuple(groups), rows, columns, keys, coded)
             groups, rows = [], 0
         groups.append(group.id)
         rows += group.num_rows
-    yield Piece(Path(file.path).absolute(), tuple(groups), rows, columns, keys)
+    yield Piece(Path(file.path).absolute(), tuple(groups), rows, columns, keys, coded)
 
 
 def _attrs(schema: pa.Schema) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Making a `PartitionedLog` of tables: one pass finds the actions, and a second checks each row."""
 
 import operator
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 
 from bayesbandit.errors import DataError, rows_from
 from bayesbandit.logs import frames
+from bayesbandit.logs.actions import action_table
 from bayesbandit.logs.layout import Layout
 from bayesbandit.logs.log import Log
 from bayesbandit.logs.partitioned import Partition, PartitionedLog, changed, each
@@ -35,9 +37,10 @@ def _validated(tables: list[Partition], layout: Layout) -> PartitionedLog:
     if not sum(lengths):
         raise DataError(f"Column {layout.names.get('action')!r} has no rows: the log is empty.")
     actions = layout.actions({label for labels in found for label in labels})
+    features = action_table(layout.given.get("action_features"), actions)
     layout = replace(
         layout,
-        given={**layout.given, "actions": actions},
+        given={**layout.given, "actions": actions, "action_features": features},
         recorded_actions=None,
         categorical=tuple(dict.fromkeys(name for names in categorical for name in names)),
     )
@@ -46,10 +49,10 @@ def _validated(tables: list[Partition], layout: Layout) -> PartitionedLog:
     filled = (table for table, length in zip(tables, lengths, strict=True) if length)
     chunks = [x.then(_built, layout, start) for x, start in zip(filled, starts, strict=True)]
 
-    checks = each(chunks, lambda chunk: (chunk.fingerprint(), chunk.reward_range))
-    shares, ranges = zip(*checks, strict=True)
+    checks = each(chunks, lambda chunk: (_checksum(chunk), chunk.fingerprint(), chunk.reward_range))
+    sums, shares, ranges = zip(*checks, strict=True)
     facts = sum(shares), None if None in ranges else ranges[0]
-    chunks = [x.then(_identified, share, *facts) for x, share in zip(chunks, shares, strict=True)]
+    chunks = [x.then(_identified, own, *facts) for x, own in zip(chunks, sums, strict=True)]
     blank = chunks[0].task(operator.methodcaller("take", np.arange(0))).compute()
     return PartitionedLog.of(chunks, sizes, blank)
 
@@ -77,8 +80,12 @@ def _built(layout: Layout, start: int, frame: pd.DataFrame) -> Log:
         return replace(frame_log(frame, layout), start=start)
 
 
-def _identified(share: int, whole: int, reward_range: Any, chunk: Log) -> Log:
+def _checksum(chunk: Log) -> int:
+    return zlib.crc32(chunk.action.astype(np.uint16), zlib.crc32(chunk.reward.astype(np.float32)))
+
+
+def _identified(checksum: int, whole: int, reward_range: Any, chunk: Log) -> Log:
     # Rows that came in another order would cross from the test side of a split to the training.
-    if chunk.fingerprint() != share:
+    if _checksum(chunk) != checksum:
         raise changed()
     return replace(chunk, origin=chunk.origins(whole), reward_range=reward_range)

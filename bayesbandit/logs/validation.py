@@ -23,15 +23,15 @@ from bayesbandit.logs.log import Log
 
 def frame_log(frame: pd.DataFrame, layout: Layout) -> Log:
     """Build a log from the columns that `layout` names."""
-    values = {role: frames.column(frame, name) for role, name in layout.names.items()}
-    values = {"actions": None, **layout.given, **values}
+    columns = {role: frames.column(frame, name) for role, name in layout.names.items()}
+    values: dict[str, Any] = {"actions": None, **layout.given, **columns}
     if layout.recorded_actions:
         values["actions"] = layout.actions(frames.distinct(values["action"], "action")[1])
     names = layout.categorical if layout.context is None else layout.context
     context = frames.frame_context(frame, names, layout.categorical)
     log = build_log(context, categorical=(), names=layout.names, **values)
     with refusing("The table's hashes of users or origins are damaged"):
-        hashes = {
+        hashes: dict[str, Any] = {
             role: frames.column(frame, name).to_numpy(np.uint64)
             for role, name in layout.hashes.items()
         }

@@ -1,10 +1,13 @@
 """Feed the parsers damaged files: `python -m tests.fuzz.fuzz vw|dsjson|csv|policy SECONDS`.
 
-Anything but a result or a `DataError` is a finding, whose input is kept in a temporary folder.
+Anything but a result or a `DataError` is a finding, as is needing 4 GB or 20 s of CPU. Its input is
+kept in a temporary folder.
 """
 
 import json
 import random
+import resource
+import signal
 import sys
 import tempfile
 import time
@@ -78,16 +81,25 @@ def attempt(target, path, seed):
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             TARGETS[target](path, random.Random(seed))
-    except bb.DataError:
+    except bb.DataError as error:
+        if isinstance(error.__cause__, MemoryError | TimeoutError):
+            raise error.__cause__ from None
         return "refused"
     return "read"
 
 
+def time_out(*_):
+    raise TimeoutError
+
+
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))
+    signal.signal(signal.SIGPROF, time_out)
     target, end = sys.argv[1], time.monotonic() + float(sys.argv[2])
     folder, outcomes, slowest = Path(tempfile.mkdtemp()), Counter(), 0.0
     for seed in count(random.randrange(10**9)):
         start = time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, 20)
         try:
             outcomes[attempt(target, folder / "input", seed)] += 1
         except Exception as error:

@@ -25,6 +25,10 @@ def changed(**fields):
     return zipped(MEMBERS | {"manifest.json": json.dumps(MANIFEST | fields)})
 
 
+def with_fields(**fields):
+    return changed(root={"kind": "softmax", "fields": MANIFEST["root"]["fields"] | fields})
+
+
 def header(shape):
     fields = {"descr": "<f8", "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(buffer := io.BytesIO(), fields)
@@ -51,6 +55,11 @@ BAD = {
     "lying header": (lambda: zipped(MEMBERS | {"0.npy": header((2**30,))}), "size it states"),
     "one array many times": (
         lambda: changed(root={"kind": "seen", "fields": {"x": [{"array": 0}] * 9}}),
+        "damaged",
+    ),
+    "a count in place of the encoder": (lambda: with_fields(encoder=10**12), "damaged"),
+    "no encoder, and endless empty weights": (
+        lambda: zipped(members(with_fields(encoder=None)) | {"2.npy": header((10**12, 0))}),
         "damaged",
     ),
     "deep": (
