@@ -14,7 +14,7 @@ from bayesbandit.jit import jit
 CELLS, REACH = 64, 12.0  # Each octave's grid, and how far it extends either way in log-odds.
 FIRST_STEP, STEP = 1.3, 0.17  # Scales in log-odds: from the usual reward, then for each octave.
 JUMP = 0.22  # The chance of a fresh start, for each octave.
-ANCHOR = 0.18  # How many usual rewards a fresh start is taken to have seen.
+ANCHOR = 0.22  # How many usual rewards a fresh start is taken to have seen.
 
 # Walks to average over: how far each follows the trend, its rise an octave, and its prior.
 WALKS = ((0.0, 0.0, 0.42), (1.0, 0.0, 0.42), (0.0, 0.4, 0.16))
@@ -64,7 +64,7 @@ def _fresh(usual: np.ndarray, edges: np.ndarray) -> np.ndarray:
     It is a Beta that lets a rare reward rise tenfold, and a common one go to either extreme.
     Being tied to the usual reward and not to the last octave's, jumps do not compound.
     """
-    rare = (1 - 2 * usual) ** 2 / 2
+    rare = (1 - 2 * usual) ** 4 / 2
     return betainc(rare + ANCHOR / (1 - usual), rare + ANCHOR / usual, expit(edges))
 
 
