@@ -32,8 +32,8 @@ def score_moments(
 ) -> np.ndarray:
     """Each score's mean, its variance and its variance for comparisons, over (3, row, action).
 
-    What all actions have in common cannot change which is best, so the last leaves it out. The
-    rest is then taken as independent, which is exact for two actions.
+    What all actions have in common cannot change which is best, so the last leaves out their
+    average, weighted by precision. The rest is taken as independent, which is exact for two.
     """
     width, actions = own.shape[0], own.shape[2]
     rows, effects = len(features), len(coefficient)
@@ -42,6 +42,15 @@ def score_moments(
     products = np.empty((len(x), (width + 1) * actions))
     work = np.zeros((2 * effects + 3, actions))
     reach, spread, weight, common = work[:effects], work[effects:-2], work[-2], work[-1]
+    for place in range(width):
+        for action in range(actions):
+            weight[action] += own[place, place, action]
+    weights = 0.0
+    for action in range(actions):
+        weight[action] = 1 / weight[action]
+        weights += weight[action]
+    for action in range(actions):
+        weight[action] /= weights
     for start in range(0, rows, _BLOCK):
         count = min(_BLOCK, rows - start)
         for row in range(count):
@@ -63,27 +72,23 @@ def score_moments(
                     reach[effect, action] = link[effect, action] * source[action]
             if effects:
                 np.dot(shared, reach, spread)
-            weights = 0.0
             for action in range(actions):
                 mean[action] = product[width, action] + spread[effects, action]
-                weight[action] = 1 / contrast[action]
-                weights += weight[action]
                 common[action] = 0
             centre = 0.0
             for effect in range(effects):
                 typical = 0.0
                 for action in range(actions):
                     typical += weight[action] * reach[effect, action]
-                typical /= weights
                 for action in range(actions):
                     total[action] += reach[effect, action] * spread[effect, action]
                     common[action] += typical * spread[effect, action]
             for action in range(actions):
-                centre += weight[action] / weights * common[action]
+                centre += weight[action] * common[action]
             for action in range(actions):
                 apart = max(total[action] - 2 * common[action] + centre, 0.0)
                 total[action] += contrast[action]
-                contrast[action] += apart / max(1 - weight[action] / weights, 1e-6)
+                contrast[action] += apart / max(1 - weight[action], 1e-6)
     return moments
 
 

@@ -21,7 +21,7 @@ from bayesbandit.logs.rows import Rows, add
 from bayesbandit.progress import progress
 
 MAX_PASSES = 100
-TOLERANCE = 0.02  # A pass that moves no coefficient by this many posterior sds is the last.
+TOLERANCE = 0.02  # Passes end when the next would move no coefficient by this many posterior sds.
 CHECKED_ROWS, CHECK_DRAWS = 10_000, 400
 _CHUNK_CELLS, _BLOCK = 2**21, 256
 
@@ -65,18 +65,21 @@ def fit(gaussian: Pooled, log: Rows, read: Reader) -> tuple[Check, ...]:
         shift = np.tile(np.eye(width + 1), (actions, 1, 1))
         shift[:, -1, :-1] = mean
         gaussian.gram, passes = shift @ gram @ shift.mT, passes + 1
-        settled = _settle(gaussian, 200 if exact else 5 if moved < 3 else 0)
+        settled = _settle(gaussian, 200 if exact else 10 if passes > 2 else 0)
         target, spread = gaussian.marginals()
-        before, moved = moved, np.max(np.abs(target - mean) / np.sqrt(np.diagonal(spread, 0, 1, 2)))
-        if exact or (settled and moved < TOLERANCE):
+        before, moved = (
+            moved,
+            1e-12 + np.max(np.abs(target - mean) / np.sqrt(np.diagonal(spread, 0, 1, 2))),
+        )
+        converged = settled and (exact or moved * min(2 * moved / before, 1) < TOLERANCE)
+        if exact or converged:
             break
-        rate = max(rate * 0.7, 0.2) if before < moved < 3 else rate
+        rate = max(rate * 0.7, 0.2) if before < moved < 3 and passes > 4 else rate
         length = np.linalg.norm(target - mean, axis=1, keepdims=True)
         reach = np.maximum(np.linalg.norm(mean, axis=1, keepdims=True) / 2, 2)
         mean = mean + (target - mean) * rate / np.maximum(length / reach, 1)
         covariance += (spread - covariance) * 0.6 * rate
 
-    converged = settled and (exact or moved < TOLERANCE)
     finding = f"The fit {'settled' if converged else 'had not settled'} after {passes} passes."
     checks = (Check("convergence", bool(converged), finding, "Use method='nuts'."),)
     if gaussian.likelihood is NORMAL or weighted:

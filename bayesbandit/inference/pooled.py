@@ -89,9 +89,13 @@ class Pooled:
         return novel if novel.any() else None
 
     def belief(self, x: Encoded) -> Normal:
-        moments = filtering.score_moments(
-            x.dense(), self.units, self.own, self.link, self.layout.coefficient, self.shared
-        )
+        features, layout = x.dense(), self.layout
+        if len(features) > 8 * layout.width and len(layout.coefficient) > layout.width:
+            moments = self._moments_by_action(features)
+        else:
+            moments = filtering.score_moments(
+                features, self.units, self.own, self.link, layout.coefficient, self.shared
+            )
         if (novel := self.novel(x)) is not None:
             own, shared = (novel @ sd**2 for sd in self.layout.novel_sd(self.scales))
             moments[1:] += np.array([own + shared, own])[..., None]
@@ -166,7 +170,7 @@ class Pooled:
         joint = left.T @ right.reshape(left.shape) + np.diag(self.scales[layout.shared_scale] ** -2)
         shared = _symmetric(np.linalg.inv(joint))
         self.shared = np.vstack([shared, shared @ (left.T @ solved[..., -1].ravel())])
-        self.own = np.concatenate([covariance, solved[..., -1:]], axis=2).transpose(1, 2, 0).copy()
+        self.own = _packed(solved[..., -1], covariance)
         self.link = link.T.copy()
 
     def conditional(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -250,6 +254,18 @@ class Pooled:
             likelihood, layout, units, gram, checked(state["factors"], layout.prior[1].shape[1:])
         )
 
+    def _moments_by_action(self, features: np.ndarray) -> np.ndarray:
+        """The same moments with many shared effects summed out first, once for all the rows."""
+        (mean, total), (_, slope, own) = self.marginals(), self.conditional()
+        weight = 1 / np.trace(own, axis1=1, axis2=2)[:, None, None]
+        weight /= weight.sum()
+        slope -= (weight * slope).sum(0)
+        contrast = own + slope @ self.shared[:-1] @ slope.mT / np.maximum(1 - weight, 1e-6)
+        stacked = _packed(np.vstack([mean, mean]), np.vstack([total, contrast]))
+        nothing = np.empty((0, 2 * len(mean))), np.empty(0, np.int64), np.empty((1, 0))
+        means, variances, _ = filtering.score_moments(features, self.units, stacked, *nothing)
+        return np.array([means[:, : len(mean)], *np.hsplit(variances, 2)])
+
     def _baseline(self, total: float, rows: float) -> float:
         """The link of the mean reward, smoothed where that could be 0 or 1."""
         if self.likelihood.link == "logit":
@@ -261,3 +277,7 @@ class Pooled:
 
 def _symmetric(matrices: np.ndarray) -> np.ndarray:
     return (matrices + matrices.mT) / 2
+
+
+def _packed(mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    return np.concatenate([covariance, mean[..., None]], axis=2).transpose(1, 2, 0).copy()

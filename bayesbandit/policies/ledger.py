@@ -71,6 +71,7 @@ class Ledger:
             propensity=[entry.propensity for entry in entries],
             actions=actions,
             available=available,
+            time=np.arange(len(entries)),
         )
 
     def to_state(self) -> State:

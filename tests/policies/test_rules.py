@@ -56,6 +56,15 @@ def test_thompson_allows_for_what_actions_share(actions):
     assert np.abs(gap).sum(1).mean() / 2 < 0.02
 
 
+def test_a_large_batch_scores_as_its_rows_do_with_action_features():
+    world = bb.simulation.Streaming()
+    policy = bb.ThompsonSampling(bb.rewards.Logistic().fit(world.log(2_000)))
+    x = world.contexts(500, seed=1)
+    np.testing.assert_allclose(policy.probabilities(x)[:5], policy.probabilities(x[:5]), atol=1e-9)
+    few, many = (policy.posterior.predict(rows).isel(row=slice(5)) for rows in (x[:5], x))
+    np.testing.assert_allclose(few.to_dataarray(), many.to_dataarray())
+
+
 @pytest.mark.parametrize("policy", [bb.ThompsonSampling, bb.Greedy, bb.LinUCB, bb.BayesUCB])
 @pytest.mark.parametrize("model", [bb.rewards.Logistic, bb.rewards.BetaBernoulli])
 def test_untrained_actions_are_tied(policy, model):
