@@ -93,6 +93,7 @@ def _fit_options(command: argparse.ArgumentParser) -> None:
         "defines `build` (default: by the rewards)",
     )
     add("--method", choices=("auto", "nuts", "advi", "laplace"), help="(default: auto)")
+    add("--draws", type=int, default=1_000, help="of the reward model (default: 1000)")
     add("--floor", type=float, default=0.0, metavar="SHARE", help="of decisions to make at random")
     add("--test", type=_path, metavar="LOG", help="judge on this log, and hold no rows out")
     add("-o", "--output", type=_path, metavar="FILE", help="(default: policy.bandit)")

@@ -51,7 +51,8 @@ def fit(args: Namespace) -> Output:
         lines = [repr(policy), str(policy.certificate)]
         facts = {"certificate": vars(policy.certificate)}
     else:
-        fitted = _model(args.model, train).fit(train, args.method or "auto", seed=args.seed)
+        model = _model(args.model, train)
+        fitted = model.fit(train, args.method or "auto", draws=args.draws, seed=args.seed)
         policy = bb.ThompsonSampling(fitted, floor=args.floor)
         lines, facts = [repr(fitted)], {"model": fitted.name, "method": fitted.method}
     lines += [f"Failed check: {c.finding} {c.remedy}" for c in fitted.checks if not c.passed]
@@ -90,8 +91,8 @@ def _judge(args: Namespace, subject: Any, log: Any, page: Path | None) -> Output
 def _facts(result: Any) -> dict[str, Any]:
     if isinstance(result, Comparison):
         policies = {name: _facts(each) for name, each in result.results.items()}
-        names = ("verdict", "best", "reasons", "level")
-        return {name: getattr(result, name) for name in names} | {"policies": policies}
+        overall = ("verdict", "best", "reasons", "level")
+        return {name: getattr(result, name) for name in overall} | {"policies": policies}
     checks = [check._asdict() for check in result.checks]
     if not isinstance(result, Evaluation):
         return {"passed": result.passed, "rows": result.rows, "checks": checks}

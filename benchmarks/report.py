@@ -13,8 +13,11 @@ import bayesbandit as bb
 
 ROWS = 100_000
 REPORT = """
-import sys, bayesbandit as bb
-bb.report(bb.load(sys.argv[1]), bb.read_log("log.parquet")).save("report.html")
+import time, bayesbandit as bb
+subject, log = bb.load("saved.bandit"), bb.read_log("log.parquet")
+start = time.perf_counter()
+bb.report(subject, log).save("report.html")
+print(time.perf_counter() - start)
 """
 
 
@@ -24,7 +27,7 @@ def python(folder, *arguments, **environment):
 
 
 def reports(folder):
-    """The time includes starting Python, the imports, and reading the log and the policy."""
+    """A process's first report, which also imports Matplotlib and ArviZ."""
     world = bb.simulation.Streaming()
     train = world.log(ROWS, seed=0)
     world.log(ROWS, seed=1).to_parquet(folder / "log.parquet")
@@ -36,7 +39,7 @@ def reports(folder):
     }
     for name, subject in subjects.items():
         subject.save(folder / "saved.bandit")
-        taken = seconds(lambda: python(folder, "-c", REPORT, "saved.bandit"), repeats=2)
+        taken = min(float(python(folder, "-c", REPORT)) for _ in range(2))
         yield name, taken, (folder / "report.html").stat().st_size / 1e6
 
 

@@ -40,8 +40,11 @@ def later():
     )
 
 
-def test_the_demo_learns_a_policy_that_truly_beats_its_logger(facts, tmp_path):
-    found, world = facts("demo"), bb.simulation.Streaming()
+@pytest.mark.parametrize(
+    "line", ["demo --rows 12000", pytest.param("demo", marks=pytest.mark.slow)]
+)
+def test_the_demo_learns_a_policy_that_truly_beats_its_logger(facts, tmp_path, line):
+    found, world = facts(line), bb.simulation.Streaming()
     truth = world.value(bb.load(found["output"]))
     assert found["verdict"] == "ship"
     assert truth == pytest.approx(found["policies"][found["best"]]["truth"])

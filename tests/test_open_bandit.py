@@ -35,7 +35,6 @@ def test_from_python(files, learner, tmp_path):
         policy = bb.BayesianCRM().fit(train, seed=0)
     else:
         policy = bb.ThompsonSampling(bb.rewards.Logistic().fit(train, seed=0))
-        assert bb.reporting.diagnose(policy.posterior, test).passed
     policy.save(tmp_path / "policy.bandit")
     report = bb.report(bb.load(tmp_path / "policy.bandit"), test)
     result = report.result

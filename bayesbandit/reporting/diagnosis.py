@@ -182,11 +182,11 @@ def _compare(
     gaps = np.sqrt(share @ (means[:, 1:] - means[:, :1]) ** 2)
     scale = min(weight @ np.abs(table[:, 0]), np.sqrt(np.cov(table[:, 1], aweights=weight, ddof=0)))
     finding = (
-        f"the mean reward is typically {gaps[0]:.2g} from the predicted one. Chance alone gives "
-        f"about {gaps[1:].mean():.2g}."
+        f"the mean reward is typically {markup.number(gaps[0])} from the predicted one. Chance "
+        f"alone gives about {markup.number(gaps[1:].mean())}."
     )
     frame = pd.DataFrame({"rows": rows, **columns}, sums.index)
-    return frame, (_within(gaps, MEAN_TOLERANCE * scale), finding)
+    return frame, (_within(gaps, MEAN_TOLERANCE * float(scale)), finding)
 
 
 def _shape_check(rewards: np.ndarray, weight: np.ndarray) -> Check:

@@ -46,12 +46,17 @@ def plot_parameters(posterior: Posterior) -> "Figure":
     """ArviZ's forest plot of each variable's entries that lie most clearly away from zero."""
     entries = _clearest(posterior)
     groups, height = {"posterior": _numbered(entries)}, 0.7 + 0.24 * len(entries)
-    options = {"combined": True, "ci_probs": (0.5, 0.95), "ci_kind": "eti"}
-    options |= {"labeller": _labeller(entries, 52), "figure": {"width_ratios": [1, 1]}}
+    options: dict[str, Any] = {"combined": True, "ci_probs": (0.5, 0.95), "ci_kind": "eti"}
+    longest = min(max(len(entry.name) for entry in entries), 52)
+    widths = [longest + 2, 102 - longest]
+    options |= {"labeller": _labeller(entries, 52), "figure": {"width_ratios": widths}}
     figure = by_arviz("plot_forest", groups, height, **options)
     names, values = figure.axes
     names.set_axis_off()
     values.axvline(0, color=LOGGER, linestyle="--", linewidth=1, zorder=0)
+    low, high = values.get_ylim()
+    margin = 0.4 * (high - low) / len(entries)
+    values.set_ylim(low - margin, high + margin)
     values.set_xlabel("Value, with 50% and 95% intervals")
     return figure
 
@@ -71,7 +76,7 @@ def plot_trace(posterior: Posterior) -> "Figure":
     worst = sorted(ranked, key=lambda entry: -entry.score)[:TRACED]
     groups = {
         "posterior": _numbered(worst),
-        "sample_stats": {"diverging": posterior.idata["sample_stats"]["diverging"].values},
+        "sample_stats": {"diverging": _recorded(posterior, "sample_stats", "diverging")},
     }
     visuals = {"trace": {"width": 0.6, "alpha": 0.8}, "title": {"size": 9}}
     options = {"col_wrap": 2, "visuals": visuals, "labeller": _labeller(worst, 46)}
@@ -107,16 +112,21 @@ def plot_importance(posterior: Posterior, axes: "Axes | None" = None) -> "Figure
 
 
 def has_chains(posterior: Posterior) -> bool:
-    return "diverging" in posterior.idata.get("sample_stats", ())
+    return bool(len(_recorded(posterior, "sample_stats", "diverging")))
 
 
 def losses(fitted: Any) -> np.ndarray:
-    return np.asarray(fitted.idata["fit"]["loss"] if "fit" in fitted.idata else [])
+    return _recorded(fitted, "fit", "loss")
 
 
 def log_weights(posterior: Posterior) -> np.ndarray:
-    weights = np.ravel(posterior.idata.get("sample_stats", {}).get("log_weight", []))
+    weights = _recorded(posterior, "sample_stats", "log_weight")
     return weights[np.isfinite(weights)]
+
+
+def _recorded(fitted: Any, group: str, name: str) -> np.ndarray:
+    """An array of `idata`, which is empty if the method keeps none such."""
+    return np.asarray(fitted.idata.get(group, {}).get(name, []))
 
 
 def _clearest(posterior: Posterior) -> list[Entry]:

@@ -51,16 +51,21 @@ def details(title: str, *children: Any) -> Html:
     return tag("details", tag("summary", title), *children)
 
 
-def number(value: float, sign: str = "") -> str:
-    """Three significant digits, without an exponent at any everyday size.
+def number(value: float, sign: str = "", margin: float = 0) -> str:
+    """Three significant digits, or up to six to show a `margin`. Everyday sizes get no exponent.
 
     >>> number(0.1), number(-0.000012345), number(12345.6, "+")
     ('0.100', '\u22120.0000123', '+12,346')
+    >>> number(4.31234, margin=0.005)
+    '4.3123'
     """
     if not value or not math.isfinite(value):
         return "0" if not value else "n/a"
     power = math.floor(math.log10(abs(value)))
-    text = f"{value:{sign},.{max(2 - power, 0)}f}" if -7 < power < 12 else f"{value:{sign}.2e}"
+    fine = min(1 - math.floor(math.log10(margin)), 5 - power) if 0 < margin < math.inf else 0
+    text = (
+        f"{value:{sign},.{max(2 - power, fine, 0)}f}" if -7 < power < 12 else f"{value:{sign}.2e}"
+    )
     return text.replace("-", "\N{MINUS SIGN}")
 
 

@@ -89,7 +89,7 @@ def _rows(diagnosis: Diagnosis) -> str:
 
 
 def _predictions(diagnosis: Diagnosis) -> Html:
-    shown = min(len(diagnosis.by_action), plots.SHOWN_ACTIONS)
+    shown = plots.chosen_actions(len(diagnosis.by_action), "logged most often")
     parts = [
         tag("h3", "Do its predictions come true?"),
         figure(
@@ -101,7 +101,7 @@ def _predictions(diagnosis: Diagnosis) -> Html:
         figure(
             plots.plot_predictive(diagnosis),
             "Each action's logged mean reward, against the range that the model simulates.",
-            f"Posterior predictive check: the same, for the {shown} actions logged most often.",
+            f"Posterior predictive check: the same, for {shown}.",
         ),
     ]
     if not is_binary(diagnosis.observed, diagnosis.simulated):
@@ -136,7 +136,7 @@ def _fit(posterior: Posterior) -> Html:
         )
         parts.append(figure(draws.plot_importance(posterior), alt, caption))
     found = draws.summary(posterior)
-    header = ["Parameter", *(COLUMNS.get(name, name.capitalize()) for name in found)]
+    header = ["Parameter", *(COLUMNS.get(name, name.capitalize()) for name in map(str, found))]
     caption = (
         "The entries of each variable that lie most clearly away from zero, on the model's own "
         "scale. `posterior.idata` holds them all."
@@ -161,8 +161,8 @@ def _uncertainty(diagnosis: Diagnosis, owner: str) -> Html:
         figure(
             plots.plot_uncertainty(diagnosis),
             "Parameter and intrinsic uncertainty for each action.",
-            f"The {min(len(found), plots.SHOWN_ACTIONS)} actions that the model knows least "
-            "about, averaged over contexts from the log.",
+            f"For {plots.chosen_actions(len(found), 'that the model knows least about')}, "
+            "averaged over contexts from the log.",
         ),
         markup.details(
             f"All {len(found):,} actions",

@@ -25,6 +25,8 @@ STYLE = {
     "font.size": 9.5,
     "font.sans-serif": ["DejaVu Sans"],
     "axes.edgecolor": "#9aa1ab",
+    "axes.formatter.limits": (-7, 9),
+    "axes.formatter.useoffset": False,
     "xtick.color": "#9aa1ab",
     "ytick.color": "#9aa1ab",
     "xtick.labelcolor": "#1d232b",
@@ -116,11 +118,12 @@ def _on_policies(
         owner: (posterior, diagnose(posterior, log, seed=seed))
         for owner, posterior in _distinct_posteriors(policies, log).items()
     }
+    told = " ".join(result.reasons)
     caveats = [
-        f"The reward model{owner} does not predict these rows well (see below). The verdict rests "
-        "on logged rewards and stands, but a better model may give a better policy."
-        for owner, (posterior, found) in models.items()
-        if not found.passed and all(check.passed for check in posterior.checks)
+        f"The reward model{owner} failed a check (see below). The verdict rests on logged rewards "
+        "and stands, but a better model may give a better policy."
+        for owner, (_, found) in models.items()
+        if any(not check.passed and check.finding not in told for check in found.checks)
     ]
     with _drawing():
         body = join(

@@ -115,5 +115,10 @@ def plot_uncertainty(diagnosis: Diagnosis, axes: "Axes | None" = None) -> "Figur
     return legend(drawn)
 
 
+def chosen_actions(count: int, rule: str) -> str:
+    """Words for the actions that a figure shows, out of `count`."""
+    return f"the {SHOWN_ACTIONS} actions {rule}" if count > SHOWN_ACTIONS else "each action"
+
+
 def _top(values: np.ndarray) -> np.ndarray:
     return np.argsort(-values, kind="stable")[:SHOWN_ACTIONS]

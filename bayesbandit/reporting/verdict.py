@@ -61,14 +61,15 @@ def opening(result: Evaluation | Comparison, caveats: Iterable[str]) -> Html:
     best = _best(result)
     kicker, chance = f"Verdict, from {best.rows:,} logged decisions", best.probability_better
     odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{chance:.0%}"
+    logger, lower, upper = best.logger
     sound = all(check.passed for check in best.checks)
     reasons = (*result.reasons, *caveats)
     return join(
         banner(MOODS[result.verdict], kicker, headline(result), _lead(result), reasons),
         facts(
-            ("New policy", number(best.value), _span(Estimate(best.value, best.lower, best.upper))),
-            ("Current policy", number(best.logger.value), _span(best.logger)),
-            ("Lift", number(best.lift.value, "+"), _span(best.lift, "+")),
+            ("New policy", _level(best.value, best), _levels(best.lower, best.upper, best)),
+            ("Current policy", _level(logger, best), _levels(lower, upper, best)),
+            ("Lift", number(best.lift.value, "+"), _span(best.lift)),
             (
                 "Chance it is better",
                 odds,
@@ -87,7 +88,7 @@ def opening(result: Evaluation | Comparison, caveats: Iterable[str]) -> Html:
 
 def ranking(comparison: Comparison) -> Html:
     rows = [
-        (name, r.value, _lift(r.lift), _lift(comparison.differences[name]), r.verdict)
+        (name, _level(r.value, r), _lift(r.lift), _lift(comparison.differences[name]), r.verdict)
         for name, r in comparison.results.items()
     ]
     failures = [
@@ -212,7 +213,6 @@ def _changes(result: Evaluation) -> Html:
             "change", key=np.abs, ascending=False
         ).itertuples()
     ]
-    shown = min(len(rows), plots.SHOWN_ACTIONS)
     return section(
         "What would change?",
         tag(
@@ -224,7 +224,7 @@ def _changes(result: Evaluation) -> Html:
         figure(
             plots.plot_exposure(result),
             "Each action's share of decisions, under the logger and under the new policy.",
-            f"The {shown} actions whose share changes most.",
+            f"Before and after, for {plots.chosen_actions(len(rows), 'that change most')}.",
         ),
         markup.details(
             f"All {len(rows):,} actions",
@@ -237,8 +237,8 @@ def _lead(result: Evaluation | Comparison) -> str:
     best, name = _best(result), _name(result)
     lift, base = best.lift, best.logger
     text = (
-        f"On this log, {name} is estimated to earn {number(best.value)} per decision, against "
-        f"{number(base.value)} for the current one"
+        f"On this log, {name} is estimated to earn {_level(best.value, best)} per decision, "
+        f"against {_level(base.value, best)} for the current one"
     )
     if base.lower > 0 and base.value > 0 and abs(ratio := lift.value / base.value) >= 0.005:
         text += f": {abs(ratio):,.0%} {'more' if ratio > 0 else 'less'}"
@@ -260,9 +260,18 @@ def _name(result: Any) -> str:
     return f"“{result.best}”" if isinstance(result, Comparison) else "the new policy"
 
 
-def _span(estimate: Estimate, sign: str = "") -> str:
-    return f"{number(estimate.lower, sign)} to {number(estimate.upper, sign)}"
+def _level(value: float, result: Evaluation) -> str:
+    """A mean reward, with digits enough to show a difference as small as the log can tell."""
+    return number(value, margin=result.lift.upper - result.lift.lower)
+
+
+def _levels(lower: float, upper: float, result: Evaluation) -> str:
+    return f"{_level(lower, result)} to {_level(upper, result)}"
+
+
+def _span(lift: Estimate) -> str:
+    return f"{number(lift.lower, '+')} to {number(lift.upper, '+')}"
 
 
 def _lift(estimate: Estimate) -> str:
-    return f"{number(estimate.value, '+')} ({_span(estimate, '+')})" if any(estimate) else "0"
+    return f"{number(estimate.value, '+')} ({_span(estimate)})" if any(estimate) else "0"

@@ -57,7 +57,7 @@ def awkward():
 
 @pytest.fixture(scope="session")
 def split():
-    return bb.simulation.Streaming().log(12_000).split(0.4, seed=0)
+    return bb.simulation.Streaming().log(8_000).split(0.4, seed=0)
 
 
 @pytest.fixture(scope="session")

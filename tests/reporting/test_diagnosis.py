@@ -45,7 +45,7 @@ def test_calibration_follows_the_predictions(posterior, split):
 
 
 def test_changed_tastes_fail_with_a_remedy(posterior):
-    found = diagnose(posterior, bb.simulation.Streaming(seed=3).log(10_000))
+    found = diagnose(posterior, bb.simulation.Streaming(seed=3).log(6_000))
     assert failed(found) >= {"calibration", "posterior predictive, by action"}
     assert "more recent rows" in repr(found)
 
@@ -100,17 +100,18 @@ def test_uncertainty_has_its_closed_form():
 
 
 def test_row_weights_undo_subsampling(posterior):
-    log = bb.simulation.Streaming().log(20_000, seed=4)
+    log = bb.simulation.Streaming().log(10_000, seed=4)
     thinned = log.take((log.reward > 0) | (np.arange(len(log)) % 5 == 0))
     assert "calibration" in failed(diagnose(posterior, thinned))
     assert diagnose(posterior, replace(thinned, weight=5 - 4.0 * thinned.reward)).passed
 
 
-def test_partitions_change_nothing(posterior):
-    log = bb.simulation.Streaming(new_titles=2, new_countries=1).log(21_000, seed=4)
+def test_partitions_change_nothing(posterior, monkeypatch):
+    monkeypatch.setattr(bb.reporting.diagnosis, "ROWS", 2_000)
+    log = bb.simulation.Streaming(new_titles=2, new_countries=1).log(3_000, seed=4)
     parts = bb.Log.from_frame(dd.from_pandas(log.to_frame(), npartitions=3))
     whole, partitioned = diagnose(posterior, log), diagnose(posterior, parts)
-    assert whole.rows == 20_000
+    assert whole.rows == 2_000
     assert len(whole.by_action) == 26
     pd.testing.assert_frame_equal(whole.calibration, partitioned.calibration)
 

@@ -60,15 +60,21 @@ def test_other_verdicts(target, title, read):
     assert all(check.remedy in text for check in result.checks if not check.passed)
 
 
-def test_a_failed_fit_cannot_ship(posterior, split, read):
+def test_a_failed_fit_is_flagged_and_kept_out_of_the_verdict(thompson, posterior, split, read):
     broken = copy.copy(posterior)
     broken._checks = (Check("convergence", False, "It never settled.", "Try harder."),)
     report = bb.report(bb.ThompsonSampling(broken), split[1])
-    opening = read(report).text.partition("How large")[0]
-    assert report.result.lift.lower > 0
-    assert report.title.startswith("Undecided")
-    assert "It never settled. Try harder." in opening
-    assert "cannot be relied on" in opening
+    opening, _, rest = read(report).text.partition("How large")
+    assert report.result.lift == thompson.result.lift
+    assert report.result.estimates.loc["direct", ["lower", "upper"]].tolist() == [0, 1]
+    assert "It never settled." in opening
+    assert "What to do: Try harder." in rest
+
+
+def test_a_model_that_predicts_badly_is_flagged_under_the_verdict(read):
+    stale = bb.rewards.BetaBernoulli().fit(replace(COIN, reward=1 - COIN.reward))
+    text = read(bb.report({"stale": bb.EpsilonGreedy(stale)}, COIN)).text
+    assert "The reward model of “stale” failed a check" in text.partition("How the policies")[0]
 
 
 def test_training_rows_are_refused_for_a_policy_and_give_loo_for_a_model(posterior, split, read):
