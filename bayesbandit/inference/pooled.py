@@ -14,8 +14,6 @@ from bayesbandit.inference.likelihoods import Likelihood
 from bayesbandit.logs.encoder import Encoded
 from bayesbandit.storage import State, checked
 
-GROWTH = 1.5  # Units and scales are learned again each time the rows grow by this factor.
-
 # Scales are single values, taken at the mode of scale ** CAUTION x posterior. That lies as far
 # above the mode as 95% intervals need in order to allow for a scale's own uncertainty.
 CAUTION = 0.75
@@ -143,11 +141,8 @@ class Pooled:
         change = np.diag(np.divide(inverse, old[1], out=np.zeros_like(sd), where=old[1] > 0))
         change[1:, 0] = ((old[0] - centre) * inverse)[1:]
         self.gram = change @ self.gram @ change.T
-        self.units[CENTRE], self.units[INVERSE], self.units[SQUARES, 0] = (
-            centre,
-            inverse,
-            rows * GROWTH,
-        )
+        self.units[CENTRE], self.units[INVERSE] = centre, inverse
+        self.units[SQUARES, 0] = rows + min(0.7 * rows, 100 + rows / 10)
 
     def solve(self) -> None:
         """The exact posterior for the evidence and scales as they stand."""

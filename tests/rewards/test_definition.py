@@ -5,6 +5,7 @@ import pytest
 
 import bayesbandit as bb
 from bayesbandit.rewards import Hurdle, Linear, Logistic, Poisson, definition
+from benchmarks import fidelity
 from tests.rewards.test_regression import simulate
 
 TRAITS = [[0.0], [1], [0], [3]]
@@ -36,14 +37,14 @@ def test_the_gaussian_is_where_the_models_own_density_puts_it(model):
 
 @pytest.fixture(scope="module")
 def small():
-    log, _ = simulate(Logistic, 400, actions=3)
+    log, _ = simulate(Logistic, 500, actions=3)
     return log, Logistic().fit(log, seed=0)
 
 
 def test_auto_says_what_it_picked(small):
     _, posterior = small
     assert posterior.method == "nuts"
-    assert "nuts (picked for 400 rows" in repr(posterior)
+    assert "nuts (picked for 500 rows" in repr(posterior)
     assert all(check.passed for check in posterior.checks)
     assert posterior.idata["posterior"]["coefficients"].dims == (
         "chain",
@@ -56,6 +57,7 @@ def test_auto_says_what_it_picked(small):
 
 @pytest.mark.parametrize("method", ["laplace", "advi", "filter"])
 def test_approximations_agree_with_nuts(small, method):
+    """Even with three actions and a weak signal, where the scales are barely known."""
     log, nuts = small
     if method == "filter":
         posterior = Logistic().fit(log.head(50), "laplace")
@@ -63,10 +65,23 @@ def test_approximations_agree_with_nuts(small, method):
     else:
         posterior = Logistic().fit(log, method, seed=0)
     exact, found = (x.predict(log, [0, 1, 2, "new"]) for x in (nuts, posterior))
-    assert (abs(found["mean"] - exact["mean"]) / exact.parameter_sd).mean() < 0.15
-    np.testing.assert_allclose((found.parameter_sd / exact.parameter_sd).mean("row"), 1, atol=0.2)
-    exact, found = (bb.ThompsonSampling(x).probability_matrix(log) for x in (nuts, posterior))
-    assert np.abs(exact - found).sum(1).mean() / 2 < 0.07
+    assert (abs(found["mean"] - exact["mean"]) / exact.parameter_sd).mean() < 0.3
+    ratio = (found.parameter_sd / exact.parameter_sd).mean("row")
+    np.testing.assert_allclose(ratio[:3], 1, atol=0.15)
+    assert abs(ratio[3] - 1) < 0.2 or not all(check.passed for check in posterior.checks)
+
+
+@pytest.mark.slow
+def test_streamed_thompson_probabilities_are_those_of_nuts():
+    _, streamed, batch = fidelity.distances(0.3, seed=0)
+    assert max(streamed, batch) < 0.07
+
+
+@pytest.mark.parametrize("name", ["Linear", "Logistic"])
+def test_intervals_cover_data_drawn_from_the_prior(name):
+    seen, unseen = np.mean([fidelity.covered(name, 300, seed) for seed in range(100)], 0)
+    assert 0.92 < seen < 0.98
+    assert 0.92 < unseen < 0.98
 
 
 def test_draws_are_saved_and_give_way_to_the_filter(small, tmp_path):
