@@ -98,11 +98,14 @@ def diagnose(posterior: Posterior, log: Rows | SlateLog, *, seed: int = 0) -> Di
     density = model.log_likelihood(sample, DRAWS if seen else HELD_OUT_DRAWS, seed)
     _refuse_impossible(density, sample, len(sample) == len(log))
     density = np.fmax(density, LEAST_LOG_DENSITY)
-    expected = _expected(model, sample, action)
+    expected, doubt = _expected(model, sample, action)
     simulated = model.simulate(model.encoder.encode(sample), action, DRAWS, seed + 1)
     table = np.column_stack([expected, reward, simulated])
     edges = np.quantile(expected, np.arange(1, BINS) / BINS)
-    calibration, calibrated = _compare(np.searchsorted(edges, expected), table, weight)
+    # A fitted row's luck is in its own prediction, and so sorts it into a group that flatters it.
+    # The covariance of the two is at most the prediction's variance, which bounds the gap it makes.
+    luck = seen * (weight @ doubt**2) / (_sd(expected, weight) or 1)
+    calibration, calibrated = _compare(np.searchsorted(edges, expected), table, weight, luck)
     by_action, matched = _compare(sample.action, table, weight)
     labels = pd.Index(log.actions.array()[by_action.index], name="action", tupleize_cols=False)
 
@@ -161,17 +164,21 @@ def _refuse_impossible(density: np.ndarray, sample: Log, whole: bool) -> None:
 
 
 def _expected(posterior: Posterior, log: Log, action: np.ndarray) -> np.ndarray:
-    """The expected reward of each row's own action."""
+    """The expected reward of each row's own action, and its sd, over (2, row)."""
     found = []
     for x in posterior.chunks(log, posterior.belief_draws):
-        means = posterior.belief(x).mean()
-        these, action = action[: len(means)], action[len(means) :]
-        found.append(means[np.arange(len(means)), these])
-    return np.concatenate(found)
+        belief, rows = posterior.belief(x), np.arange(x.matrix.shape[0])
+        these, action = action[: len(rows)], action[len(rows) :]
+        found.append([belief.mean()[rows, these], belief.sd()[rows, these]])
+    return np.concatenate(found, axis=1)
+
+
+def _sd(values: np.ndarray, weight: np.ndarray) -> float:
+    return float(np.sqrt(weight @ (values - weight @ values) ** 2))
 
 
 def _compare(
-    group: np.ndarray, table: np.ndarray, weight: np.ndarray
+    group: np.ndarray, table: np.ndarray, weight: np.ndarray, luck: float = 0.0
 ) -> tuple[pd.DataFrame, tuple[bool, str]]:
     """Group means of columns that hold the prediction, the reward and then its simulations."""
     sums = pd.DataFrame(table * weight[:, None]).groupby(group).sum()
@@ -180,11 +187,13 @@ def _compare(
     lower, upper = np.quantile(means[:, 2:], [0.025, 0.975], axis=1)
     columns = {"observed": means[:, 1], "predicted": means[:, 0], "lower": lower, "upper": upper}
     gaps = np.sqrt(share @ (means[:, 1:] - means[:, :1]) ** 2)
-    scale = min(weight @ np.abs(table[:, 0]), np.sqrt(np.cov(table[:, 1], aweights=weight, ddof=0)))
+    scale = min(weight @ np.abs(table[:, 0]), _sd(table[:, 1], weight))
     finding = (
         f"the mean reward is typically {markup.number(gaps[0])} from the predicted one. Chance "
-        f"alone gives about {markup.number(gaps[1:].mean())}."
+        f"alone gives about {markup.number(gaps[1:].mean())}"
+        + (f", and having learned from these rows up to {markup.number(luck)}." if luck else ".")
     )
+    gaps[0] -= luck
     frame = pd.DataFrame({"rows": rows, **columns}, sums.index)
     return frame, (_within(gaps, MEAN_TOLERANCE * float(scale)), finding)
 

@@ -96,7 +96,9 @@ def _predictions(diagnosis: Diagnosis) -> Html:
             plots.plot_calibration(diagnosis),
             "Logged against predicted mean reward, for groups of rows.",
             "Calibration: rows are grouped by their predicted reward. If the model is right, "
-            "about 19 dots in 20 lie on their blue bars.",
+            "about 19 dots in 20 lie on their blue bars."
+            + " On rows it learned from, they rise more steeply than that."
+            * bool(diagnosis.seen),
         ),
         figure(
             plots.plot_predictive(diagnosis),

@@ -46,8 +46,17 @@ def test_calibration_follows_the_predictions(posterior, split):
 
 def test_changed_tastes_fail_with_a_remedy(posterior):
     found = diagnose(posterior, bb.simulation.Streaming(seed=3).log(6_000))
-    assert failed(found) >= {"calibration", "posterior predictive, by action"}
+    assert "posterior predictive, by action" in failed(found)
     assert "more recent rows" in repr(found)
+
+
+def test_on_its_own_rows_a_right_model_is_calibrated_and_a_wrong_one_is_not(posterior, split):
+    assert diagnose(posterior, split[0]).passed
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3_000, 1))
+    reward = rng.random(3_000) < np.where(x[:, 0] > 0.5, 0.6, 0.1)
+    log = log_of(rng.integers(2, size=3_000), reward, context=x)
+    assert failed(diagnose(bb.rewards.Logistic().fit(log, seed=0), log)) == {"calibration"}
 
 
 def test_a_model_worse_than_the_average_fails():

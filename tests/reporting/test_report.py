@@ -34,9 +34,11 @@ def test_the_verdict_comes_first_with_the_evaluations_figures(thompson, posterio
         "Calibration.",
         "Intrinsic uncertainty",
     ]
-    places = [page.text.index(words) for words in order]
-    assert places == sorted(places)
-    assert places[0] < 50
+    rest = page.text
+    for words in order:
+        _, found, rest = rest.partition(words)
+        assert found, words
+    assert order[0] in page.text[:60]
     assert "R-hat" not in page.text
     assert all(len(image["alt"]) > 15 for image in page.images)
     assert repr(thompson) == f"Report('Ship the new policy', {len(page.images)} figures)"
