@@ -37,3 +37,11 @@ def test_page_runs(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_the_reference_has_every_public_name():
+    import bayesbandit as bb
+
+    listed = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
+    for module in (bb, bb.rewards, bb.crm, bb.evaluation, bb.reporting, bb.simulation):
+        assert set(module.__all__) <= listed
