@@ -63,7 +63,7 @@ class Coefficients:
                 scores[action == chosen] = design[action == chosen] @ self.theta[:, chosen].T
         if (novel := self.gaussian.novel(x)) is not None:
             own, shared = self.gaussian.layout.novel_sd(self.scales)
-            for column in np.flatnonzero(novel.any(0)):
+            for column in np.flatnonzero(novel.any(0)).tolist():
                 noise = np.random.default_rng([self.seed, column, 1]).normal(
                     size=(actions + 1, draws)
                 )

@@ -108,6 +108,10 @@ class Posterior(ABC):
     @abstractmethod
     def to_state(self) -> State: ...
 
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: State) -> Self: ...
+
     @property
     def belief_draws(self) -> int:
         """How many numbers a belief holds for each (row, action), to size chunks by."""

@@ -25,6 +25,7 @@ class PosteriorPolicy(Policy):
     """
 
     settings: ClassVar[tuple[str, ...]] = ()
+    _snapshot: Posterior | None
 
     def __init__(
         self, posterior: Posterior, *, half_life: float | None = None, **options: Any
@@ -78,7 +79,7 @@ class PosteriorPolicy(Policy):
     def _adopt(self, posterior: Posterior) -> None:
         """Take over a posterior, and the record of its rows."""
         self._posterior = posterior
-        self._snapshot: Posterior | None = None
+        self._snapshot = None
         self.seen, posterior.seen = self.seen | posterior.seen, Seen()
         self.actions, self.encoder = posterior.actions, posterior.encoder
 

@@ -238,6 +238,10 @@ class Policy(ABC):
         ledger = self._ledger.to_state()
         return {"floor": self.floor, "active": self._active, "seen": self.seen, "ledger": ledger}
 
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        raise DataError(f"A {cls.__name__} cannot be loaded.")
+
     def _restored(self, state: State) -> Self:
         """This policy with the fields of `Policy.to_state`: the last step of a `from_state`."""
         self.floor, self.seen = state["floor"], Seen() | state["seen"]

@@ -36,7 +36,8 @@ def labels(
     """The dimensions of each variable that has any entries, and the labels along them."""
     names = parts[""].layout.names(traits)
     coords = {"action": actions, "feature": names["feature"], "effect": names["effect"]}
-    coords["factor"], dims = list(range(len(parts[""].factors))), {}
+    coords["factor"] = list(range(len(parts[""].factors)))
+    dims: dict[str, tuple[str, ...]] = {}
     for prefix, gaussian in parts.items():
         coords[f"{prefix}scale_of"] = [names["scale"][place] for place in learned(gaussian)]
         dims |= {prefix + name: along for name, along in DIMS.items()}

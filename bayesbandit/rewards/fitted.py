@@ -56,7 +56,9 @@ def read_part(family: str, prefix: str, encoder: Encoder, weighting: str | None,
     if prefix:
         return batch._replace(reward=(log.reward > 0).astype(float))
     if "gate_" in FAMILIES[family]:
-        return Batch(*(None if values is None else values[log.reward > 0] for values in batch))
+        paid = log.reward > 0
+        weight = None if weight is None else weight[paid]
+        return Batch(batch.features[paid], log.action[paid], log.reward[paid], weight)
     return batch
 
 
