@@ -52,7 +52,7 @@ def test_neural_network_finds_what_a_linear_model_cannot():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(700, 2)), columns=["u", "v"])
     truth = expit(np.outer(2.5 * (frame["u"].abs() - 0.8), [1, -1]))
     log = logged(frame[:500], truth[:500], 0)
-    posterior = bb.rewards.Custom(neural_network.build).fit(log, "advi", seed=0)
+    posterior = bb.rewards.Custom(neural_network.build).fit(log, draws=400, seed=0)
     linear = bb.rewards.Logistic().fit(log, "laplace", seed=0)
     held_out = frame[500:], truth[500:]
     assert error(posterior, *held_out) < 0.5 * error(linear, *held_out)

@@ -86,7 +86,7 @@ def update(
 
 def faded(program: Program, coefs: Coefficients, prior: Coefficients, kept: float) -> Coefficients:
     """The draws with only this share of their precision left, the rest being the prior's."""
-    read = np.flatnonzero(program.in_mean)
+    read = np.flatnonzero(program.in_mean).tolist()
     now, before = (
         np.hstack([x[at].reshape(len(x[at]), -1) for at in read]) for x in (coefs, prior)
     )

@@ -79,7 +79,8 @@ def cut(outputs: Sequence[Any], parameters: Iterable[Any], rows: Iterable[Any]) 
     from pytensor.graph.traversal import toposort
     from pytensor.tensor.elemwise import DimShuffle
 
-    random, below, found = set(parameters), set(rows), {}
+    random, below = set(parameters), set(rows)
+    found: dict[Any, None] = {}
     for node in toposort(outputs):
         if not random.isdisjoint(node.inputs):
             random.update(node.outputs)

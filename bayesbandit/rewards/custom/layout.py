@@ -137,7 +137,9 @@ class Layout:
     def made_up(self, rows: int, lean: float = 1.0) -> Batch:
         """Rows that reach both ends of every range, the same on every machine."""
         sizes = [len(self.actions), *(len(known) + 1 for known in self.encoder.levels.values())]
-        steps = np.outer(np.arange(rows), np.sqrt(np.arange(self.encoder.width + 2) + 2.1)) % 1
+        steps: np.ndarray = (
+            np.outer(np.arange(rows), np.sqrt(np.arange(self.encoder.width + 2) + 2.1)) % 1
+        )
         steps[1:2] = 1
         steps, count = steps**lean, len(self.scale) + 1
         steps[:, 0] = steps[:, 0].round()  # A reward between two valid ones may not be valid.

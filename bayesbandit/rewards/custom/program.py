@@ -65,7 +65,7 @@ class Program:
             whole, dict(zip(self._above, self._below, strict=True))
         )
         self.density = graphs.log_density(self.outcome, self._rows[1])
-        simulated = None, (self.outcome - self.mean) ** 2
+        simulated: tuple[Any, Any] = None, (self.outcome - self.mean) ** 2
         self.exact_mean, self.variance = graphs.moments(self.outcome) or simulated
         self.in_mean = [graphs.reads([self.mean], [variable]) for variable in self._below]
         reads_x = graphs.reads(whole, self._rows[2:3])
