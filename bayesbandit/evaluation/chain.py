@@ -44,7 +44,9 @@ def draw_odds(
     likelihood = np.exp(fit - fit.max(1, keepdims=True))
     sources = np.vstack([np.full(CELLS, logit(usual)), nodes[:-1]])
     scales = np.sqrt(STEP**2 * gaps + FIRST_STEP**2 * (np.arange(len(gaps)) == 0))
-    jumps, fresh = 1 - (1 - JUMP) ** gaps, _fresh(expit(logit(usual) + trend)[:, None], edges)
+    # A target may well pick the exceptions to the trend, so the trend only ever widens a jump.
+    anchors = np.where(abs(logit(usual) + trend) < abs(logit(usual)), trend, 0) + logit(usual)
+    jumps, fresh = 1 - (1 - JUMP) ** gaps, _fresh(expit(anchors)[:, None], edges)
 
     walks, evidence = [], []
     for follow, rise, prior in WALKS:

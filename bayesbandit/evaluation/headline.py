@@ -12,7 +12,7 @@ from bayesbandit.evaluation.baseline import CHANCE, Baseline
 from bayesbandit.evaluation.chain import draw_odds
 from bayesbandit.evaluation.octaves import Octaves, Side
 
-CAUTION = 1.1  # Variances are inflated by this, since rewards are only roughly coin flips.
+CAUTION = 1.15  # Variances are inflated by this, since rewards are only roughly coin flips.
 LEAN = 0.3  # Standard errors by which the prior leans toward mass having been missed.
 
 
