@@ -1,7 +1,7 @@
 """Worlds whose rounds are independent: one context, one action, one reward."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -122,7 +122,7 @@ class Bandit(World[Log]):
         reward = self._rewards(expected[np.arange(len(action)), action], action, rng)
         return action, reward, propensity
 
-    def _logged(self, context: Context, parts: list[tuple[np.ndarray, ...]]) -> Log:
+    def _logged(self, context: Context, parts: Sequence[tuple[np.ndarray, ...]]) -> Log:
         """The log of consecutive results of `_served`."""
         action, reward, propensity = map(np.concatenate, zip(*parts, strict=True))
         return Log.from_arrays(

@@ -90,24 +90,22 @@ def feedback_loop(
         raise TypeError(f"A feedback loop needs a bandit world, not {type(world).__name__}.")
     check_counts(2, users=users)
     check_counts(visits=visits, generations=generations)
+    titles = len(world.actions)
 
     def trial(recommender: Recommender, seed: int) -> list[tuple[float, float, float, np.ndarray]]:
         people, rng = world._visitors(users, seed), stream(seed, "feedback")
-        visitor, histories = (
-            np.tile(np.arange(users), visits),
-            np.zeros((users, len(world.actions))),
-        )
-        policy, served, measures = world.logger, [], []
+        visitor, histories = np.tile(np.arange(users), visits), np.zeros((users, titles))
+        policy, measures = world.logger, []
+        served: list[tuple[np.ndarray, ...]] = []
         for generation in range(generations + 1):
             if served:
-                policy = recommender(
-                    world._logged(people.take(np.tile(visitor, generation)), served)
-                )
+                so_far = people.take(np.tile(visitor, generation))
+                policy = recommender(world._logged(so_far, served))
             expected = world._expected(people, np.full(users, generation * len(visitor)))
             chances = world._chances(policy, people)
             served.append(world._served(chances[visitor], expected[visitor], rng))
             np.add.at(histories, (visitor, served[-1][0]), 1)
-            exposure = np.bincount(served[-1][0], minlength=len(world.actions)) / len(visitor)
+            exposure = np.bincount(served[-1][0], minlength=titles) / len(visitor)
             utility = np.vdot(chances, expected) / users
             measures.append((gini(exposure), _similarity(histories), utility, exposure))
         return measures
