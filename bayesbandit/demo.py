@@ -44,6 +44,7 @@ def run_demo(rows: int, seed: int) -> tuple[str, dict[str, Any]]:
         _table(values, "Plays per visit"),
         "",
         _table(estimates, f"{best}, by estimator"),
+        "All but `direct` reweight the same visits, so they share that sample's luck.",
         "",
         textwrap.fill(f"Bayesian CRM's certificate: {crm.certificate}", 80),
         "",

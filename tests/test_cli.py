@@ -49,7 +49,8 @@ def test_the_demo_learns_a_policy_that_truly_beats_its_logger(facts, tmp_path, l
     assert found["verdict"] == "ship"
     assert truth == pytest.approx(found["policies"][found["best"]]["truth"])
     assert truth > 1.5 * world.value(world.logger)
-    assert all(x["lower"] < x["truth"] < x["upper"] for x in found["policies"].values())
+    for each in found["policies"].values():
+        assert abs(each["value"] - each["truth"]) < each["upper"] - each["lower"] < 0.25
     assert "The certificate" in (tmp_path / found["report"]).read_text(encoding="utf-8")
 
 

@@ -43,3 +43,18 @@ def test_runs(path, request, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures(notebook) == committed
+
+
+@pytest.mark.slow
+def test_a_report_shows_inline_and_later_plots_still_do(monkeypatch):
+    cells = [
+        "import bayesbandit as bb, matplotlib.pyplot as plt",
+        "log = bb.Log.from_arrays(action=[0, 1] * 50, reward=[1, 0] * 50, propensity=0.5)",
+        "bb.report([0] * 100, log)",
+        "plt.plot([1, 2]);",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    report, plot = outputs(NotebookClient(notebook, timeout=300).execute())
+    assert "Ship the new policy" in report.data["text/html"]
+    assert "image/png" in plot.data
