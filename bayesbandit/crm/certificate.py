@@ -72,6 +72,5 @@ class Certificate:
     @classmethod
     def from_state(cls, state: State) -> Self:
         numbers = ("lower", "level", "kl", "logger_value", "lowest")
-        return cls(
-            **state | {x: -math.inf if state[x] is None else float(state[x]) for x in numbers}
-        )
+        floats: State = {x: -math.inf if state[x] is None else float(state[x]) for x in numbers}
+        return cls(**state | floats)

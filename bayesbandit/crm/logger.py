@@ -32,7 +32,7 @@ def has_learned_from(logger: Policy, log: Rows) -> bool:
 
     def changed(chunk: Log) -> int:
         now = chances(chunk)[np.arange(len(chunk)), chunk.action]
-        return np.count_nonzero(~np.isclose(now, chunk.propensities("A prior"), 1e-3, 1e-4))
+        return int(np.sum(~np.isclose(now, chunk.propensities("A prior"), 1e-3, 1e-4)))
 
     return log.reduce(lambda part: sum(map(changed, part.chunks(2**14)))) > 0
 
