@@ -111,33 +111,49 @@ def among_draws(values: np.ndarray, temperature: float, available: np.ndarray | 
 
 
 @jit
-def rate_grid(alpha: np.ndarray, beta: np.ndarray, offered: np.ndarray) -> np.ndarray:
-    """A grid of rates for each row of Beta distributions, laid out in arcsine units."""
-    grids = np.empty((len(alpha), CELLS + 1))
-    mean, sd = np.empty(alpha.shape[1]), np.empty(alpha.shape[1])
-    for row in range(len(alpha)):
-        for action in range(len(mean)):
-            strength = alpha[row, action] + beta[row, action]
-            angle = math.asin(math.sqrt(alpha[row, action] / strength))
-            mean[action] = angle if offered[row, action] else -np.inf
-            sd[action] = 0.5 / math.sqrt(strength + 1)
-        fill_grid(mean, sd, grids[row])
-        low, high = max(grids[row, 0], 0.0), min(grids[row, -1], math.pi / 2)
-        squeeze = (high - low) / (grids[row, -1] - grids[row, 0])
-        for point in range(CELLS, -1, -1):
-            angle = low + (grids[row, point] - grids[row, 0]) * squeeze
-            grids[row, point] = max(math.sin(angle) ** 2, 1e-12)
-    return grids
+def among_betas(alpha: np.ndarray, beta: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """For independent Beta rates. The grid is laid out in arcsine units, where they look normal."""
+    rows, actions = alpha.shape
+    chances, work = np.empty((rows, actions)), np.zeros((CELLS + 5, actions))
+    log_cdf, mean, sd, scale = work[: CELLS + 2], work[-1], work[-2], work[-3]
+    grid = np.empty(CELLS + 1)
+    for row in range(rows):
+        for action in range(actions):
+            a, b = alpha[row, action], beta[row, action]
+            mean[action] = math.asin(math.sqrt(a / (a + b))) if offered[row, action] else -np.inf
+            sd[action] = 0.5 / math.sqrt(a + b + 1)
+            scale[action] = math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b)
+        fill_grid(mean, sd, grid)
+        low, high = max(grid[0], 0.0), min(grid[-1], math.pi / 2)
+        for point in range(CELLS + 1):
+            angle = low + (high - low) * (grid[point] - grid[0]) / (grid[-1] - grid[0])
+            x = min(max(math.sin(angle) ** 2, 1e-12), 1 - 1e-12)
+            log_x, log_rest = math.log(x), math.log1p(-x)
+            for action in range(actions):
+                a, b = alpha[row, action], beta[row, action]
+                front = scale[action] + a * log_x + b * log_rest
+                if not offered[row, action]:
+                    log_cdf[point, action] = 0
+                elif x < (a + 1) / (a + b + 2):
+                    log_cdf[point, action] = front + math.log(_fraction(a, b, x) / a)
+                else:
+                    log_cdf[point, action] = math.log1p(
+                        -math.exp(front) * _fraction(b, a, 1 - x) / b
+                    )
+        share(log_cdf, chances[row])
+    return chances
 
 
 @jit
-def among_cdfs(cdf: np.ndarray, offered: np.ndarray) -> np.ndarray:
-    """For independent scores whose CDFs on a grid are given over (row, point, action)."""
-    chances, log_cdf = np.empty(offered.shape), np.zeros((cdf.shape[1] + 1, cdf.shape[2]))
-    for row in range(len(cdf)):
-        for point in range(cdf.shape[1]):
-            for action in range(cdf.shape[2]):
-                value = cdf[row, point, action] if offered[row, action] else 1.0
-                log_cdf[point, action] = math.log(max(value, 1e-300))
-        share(log_cdf, chances[row])
-    return chances
+def _fraction(a: float, b: float, x: float) -> float:
+    """The incomplete beta function's continued fraction (DLMF 8.17.22), to five digits."""
+    top, bottom, value, below = 0.0, 1.0, 1.0, 1.0
+    for m in range(100_000):
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+        top, bottom, last = value + odd * top, below + odd * bottom, value
+        value, below = top + even * value, bottom + even * below
+        top, bottom, value, below = top / below, bottom / below, value / below, 1.0
+        if abs(value - last) < 1e-5 * value:
+            break
+    return value

@@ -35,9 +35,7 @@ class Beta:
             table = np.concatenate([alpha, beta, offered], axis=1)
             _, first, rows = np.unique(table @ np.cos(np.arange(table.shape[1])), True, True)
             alpha, beta, offered = alpha[first], beta[first], offered[first]
-        grid = best.rate_grid(alpha, beta, offered)
-        cdf = special.betainc(alpha[:, None], beta[:, None], grid[..., None])
-        return best.among_cdfs(cdf, offered)[rows]
+        return best.among_betas(alpha, beta, offered)[rows]
 
 
 def population(wins: np.ndarray, losses: np.ndarray) -> np.ndarray:

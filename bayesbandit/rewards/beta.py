@@ -132,8 +132,8 @@ class BetaPosterior(Posterior):
         return ()
 
     def belief(self, x: Encoded) -> Beta:
-        wins, losses = self.counts[:, self._find(x)]
-        return Beta(self.shape[0] + wins, self.shape[1] + losses)
+        both = self.counts.take(self._find(x), axis=1) + self.shape[:, None, None]
+        return Beta(both[0], both[1])
 
     def intrinsic_variance(self, x: Encoded) -> np.ndarray:
         belief = self.belief(x)
