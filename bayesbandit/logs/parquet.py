@@ -61,7 +61,7 @@ def read_parquet(path: Path, layout: Layout) -> Rows:
     if path.is_dir() and rows > MAX_ROWS_WITHOUT_DASK:
         raise DataError(
             f"{path.name} has {rows:,} rows, and a folder of over {MAX_ROWS_WITHOUT_DASK:,} is "
-            "read in partitions. Install the extra for that: pip install 'bayesbandit[dask]'."
+            "read in partitions. Install the extra for that: pip install '.[dask]' in a clone."
         )
     return frame_log(pd.concat([piece.read() for piece in pieces], ignore_index=True), layout)
 
