@@ -52,7 +52,7 @@ def population(wins: np.ndarray, losses: np.ndarray) -> np.ndarray:
     mean, size = odds / (1 + odds), np.exp(np.linspace(-1.5, 5, 14))
     strength = size / np.minimum(mean, 1 - mean)
     alpha, beta = mean * strength, (1 - mean) * strength
-    weight = -0.5 * (np.log(odds) / 3) ** 2 - 0.5 * (np.log(size) / 1.5) ** 2
+    weight = -0.5 * (np.log(odds) / 3) ** 2 - 0.5 * np.log(size) ** 2
     for start in range(0, len(repeats), 1_000):
         won, lost = pairs[:, start : start + 1_000, None, None]
         fits = special.betaln(alpha + won, beta + lost) - special.betaln(alpha, beta)
