@@ -105,7 +105,7 @@ def diagnose(posterior: Posterior, log: Rows | SlateLog, *, seed: int = 0) -> Di
     # A fitted row's luck is in its own prediction, and so sorts it into a group that flatters it.
     # The covariance of the two is at most the prediction's variance, which bounds the gap it makes.
     luck = seen * (weight @ doubt**2) / (_sd(expected, weight) or 1)
-    calibration, calibrated = _compare(np.searchsorted(edges, expected), table, weight, luck)
+    calibration, calibrated = _compare(np.digitize(expected, edges, True), table, weight, luck)
     by_action, matched = _compare(sample.action, table, weight)
     labels = pd.Index(log.actions.array()[by_action.index], name="action", tupleize_cols=False)
 
