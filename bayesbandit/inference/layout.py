@@ -24,7 +24,7 @@ class Layout:
     Attributes
     ----------
     traits
-        Standardised action features over (action, trait); `described` is false where unknown.
+        Action features, of length about 1, over (action, trait); `described` is false where unknown.
     interactions
         Whether traits also change an action's slopes, and not only its intercept.
     """
@@ -95,10 +95,9 @@ class Layout:
         """
         count = len(self.encoder.columns) + 1
         slope = 1 / np.sqrt(max(count - 1, 1))
-        trait = 0.5 / np.sqrt(max((self.traits**2).sum(1)[self.described].max(initial=0), 1))
         median, spread = np.empty(2 * count + 3), np.eye(2 * count + 3)
         median[:count], median[count:] = 0.7 * slope, 0.35 * slope
-        median[[0, count, -3, -2, -1]] = 0.25, 2.5, trait, trait * slope / 2, 0.5
+        median[[0, count, -3, -2, -1]] = 0.25, 2.5, 0.5, 0.25 * slope, 0.5
         columns = np.zeros((len(median), 2))
         columns[1:count, 0] = columns[count + 1 : 2 * count, 1] = 1
         spread[columns.any(1)] *= 0.8

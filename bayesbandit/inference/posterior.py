@@ -95,7 +95,10 @@ class Posterior(ABC):
 
     @abstractmethod
     def observe_log(self, log: Log) -> None:
-        """Learn in place from a log, taking on its new actions. Bad input changes nothing."""
+        """Learn in place from a log, taking on its new actions. Bad input changes nothing.
+
+        A row counts as many times as its weight.
+        """
 
     @abstractmethod
     def forget(self, kept: float) -> None:

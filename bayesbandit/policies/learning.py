@@ -1,16 +1,20 @@
 """Policies that act on a posterior, and keep it current."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from bayesbandit.errors import DataError
 from bayesbandit.inference.posterior import Posterior
+from bayesbandit.inference.weighting import tempering
 from bayesbandit.logs.actions import action_table
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.log import Log
 from bayesbandit.logs.seen import Seen
 from bayesbandit.policies.policy import CHUNK_CELLS, Policy
-from bayesbandit.storage import State
+from bayesbandit.storage import State, checked
 
 FORGETS = 20  # How many times in a half-life the evidence is discounted.
 
@@ -38,7 +42,7 @@ class PosteriorPolicy(Policy):
         if half_life is not None and not half_life >= 1:
             raise ValueError(f"`half_life` is a number of updates, at least 1, not {half_life}.")
         super().__init__(posterior.actions, posterior.encoder, **options)
-        self.half_life, self._unforgotten = half_life, 0
+        self.half_life, self._unforgotten, self._weight_sums = half_life, 0, np.zeros(2)
         self._adopt(posterior.copy())
 
     @property
@@ -57,7 +61,10 @@ class PosteriorPolicy(Policy):
             self._age(self._posterior, 1)
 
     def _learn_from(self, log: Log) -> None:
-        posterior, unforgotten = self._posterior.copy(), self._unforgotten
+        posterior, unforgotten, sums = self._posterior.copy(), self._unforgotten, self._weight_sums
+        if log.weight is not None:  # One factor for all logs so far keeps their rows in proportion.
+            sums = sums + np.array([log.weight.sum(), log.weight @ log.weight])
+            log = replace(log, weight=log.weight * tempering(*sums))
         try:
             if self.half_life is None:
                 posterior.observe_log(log)
@@ -68,8 +75,8 @@ class PosteriorPolicy(Policy):
         except BaseException:
             self._unforgotten = unforgotten
             raise
+        self._weight_sums = sums
         self._adopt(posterior)
-        self._widen()
 
     def _add_action(self, action: Hashable, features: Any) -> None:
         labels = Labels([action])
@@ -106,12 +113,13 @@ class PosteriorPolicy(Policy):
     def to_state(self) -> State:
         fields = {name: getattr(self, name) for name in (*self.settings, "half_life")}
         state = {"posterior": self._posterior, "unforgotten": self._unforgotten, **fields}
-        return super().to_state() | state
+        return super().to_state() | state | {"weight_sums": self._weight_sums}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         policy = cls(state["posterior"], **{x: state[x] for x in (*cls.settings, "half_life")})
         policy._unforgotten = int(state["unforgotten"])
+        policy._weight_sums = checked(state["weight_sums"], (2,))
         return policy._restored(state)
 
 

@@ -28,6 +28,7 @@ class Ledger:
             raise ValueError(f"`capacity` must be a count of decisions, not {capacity!r}.")
         self.capacity = capacity
         self._entries: OrderedDict[str, tuple[Any, ...]] = OrderedDict()
+        self._logged: set[str] = set()
 
     def file(self, id: str, entry: tuple[Any, ...]) -> None:
         self._entries[id] = entry
@@ -50,9 +51,20 @@ class Ledger:
     def settle(self, id: str, reward: float) -> None:
         self._entries[id] = (*self._entries[id][:4], reward)
 
-    def to_log(self, encoder: Encoder, actions: Labels, missing: float | None) -> Log:
-        entries = [Entry(*entry) for entry in self._entries.values()]
-        entries = [entry for entry in entries if missing is not None or entry.reward is not None]
+    def close_offer(self, actions: int) -> None:
+        """Record that the decisions so far had only these first actions to choose from."""
+        everything = np.ones((1, actions), bool)
+        for id, entry in self._entries.items():
+            if entry[3] is None:
+                self._entries[id] = (*entry[:3], everything, *entry[4:])
+
+    def to_log(
+        self, encoder: Encoder, actions: Labels, missing: float | None
+    ) -> tuple[Log, np.ndarray]:
+        """The log, and which of its rewarded rows were in no earlier one."""
+        found = {id: Entry(*entry) for id, entry in self._entries.items()}
+        found = {id: x for id, x in found.items() if missing is not None or x.reward is not None}
+        entries = list(found.values())
         if not entries:
             raise DataError(
                 "No remembered decision has a reward. Report rewards with `reward(id, value)`, "
@@ -64,7 +76,7 @@ class Ledger:
             for row, entry in enumerate(entries):
                 if entry.available is not None:
                     available[row] = np.pad(entry.available[0], (0, len(actions)))[: len(actions)]
-        return Log.from_arrays(
+        log = Log.from_arrays(
             context=encoder.context_of([entry.values for entry in entries]),
             action=actions.array()[[entry.action for entry in entries]],
             reward=[missing if entry.reward is None else entry.reward for entry in entries],
@@ -73,6 +85,9 @@ class Ledger:
             available=available,
             time=np.arange(len(entries)),
         )
+        rewarded = {id for id, entry in found.items() if entry.reward is not None}
+        fresh, self._logged = rewarded - self._logged, rewarded
+        return log, np.array([id in fresh for id in found])
 
     def to_state(self) -> State:
         def plain(values: Any, action: int, chance: float, mask: Any, reward: Any = None) -> Any:

@@ -1,5 +1,6 @@
 """The protocol that every policy follows, built on the one rule each of them defines."""
 
+import copy
 import math
 import os
 import secrets
@@ -181,7 +182,9 @@ class Policy(ABC):
         if not isinstance(log, Rows):
             raise DataError(f"Expected a Log, not a {type(log).__name__}. See `Log.from_frame`.")
         with self._lock:
-            self._learn_from(log.in_memory("`update_from`", "the reward model's `fit`"))
+            known = len(self.actions)
+            self._learn_from(log.in_memory("`update_from`", "Use the reward model's `fit`."))
+            self._widen(known)
 
     def reward(self, id: str, reward: float) -> None:
         """Learn from the reward of an earlier decision. Each takes one, in any order."""
@@ -193,9 +196,9 @@ class Policy(ABC):
     def to_log(self, missing: float | None = None) -> Log:
         """The remembered decisions that have a reward, and with `missing` the others too."""
         with self._lock:
-            log = self._ledger.to_log(self.encoder, self.actions, missing)
+            log, fresh = self._ledger.to_log(self.encoder, self.actions, missing)
             if type(self)._learn is not Policy._learn:
-                self.seen |= Seen.of(log, self.encoder.columns)
+                self.seen |= Seen.of(log.take(fresh), self.encoder.columns)
             return log
 
     def add_action(self, action: Hashable, features: Any = None) -> None:
@@ -203,7 +206,7 @@ class Policy(ABC):
         with self._lock:
             if self.actions.position(action) < 0:
                 self._add_action(action, features)
-                self._widen()
+                self._widen(len(self.actions) - 1)
             elif self._active is None or self._active[self.actions.position(action)]:
                 raise DataError(f"The action {action!r} is on offer already.")
             else:
@@ -259,6 +262,15 @@ class Policy(ABC):
         """What `repr` shows."""
         return {}
 
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = object.__new__(type(self))
+        with self._lock:
+            twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
 
@@ -280,10 +292,12 @@ class Policy(ABC):
             raise DataError(f"The action {action!r} is unknown. Call `add_action` for a new one.")
         return position
 
-    def _widen(self) -> None:
-        if self._active is not None:
-            added = len(self.actions) - len(self._active)
-            self._active = np.pad(self._active, (0, added), constant_values=True)
+    def _widen(self, known: int) -> None:
+        """Allow for the actions that have joined the first `known`."""
+        if added := len(self.actions) - known:
+            self._ledger.close_offer(known)
+            if self._active is not None:
+                self._active = np.pad(self._active, (0, added), constant_values=True)
 
     def _mask(self, available: Any, rows: int) -> np.ndarray | None:
         if available is None and self._active is None:

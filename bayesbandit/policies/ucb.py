@@ -70,7 +70,7 @@ class UCB1(Policy):
         self.seen |= Seen.of(log, ())
         for label in log.actions:
             if self.actions.position(label) < 0:
-                self.add_action(label)
+                self._add_action(label, None)
         action = self.actions.positions(log.actions)[log.action]
         weight = np.ones(len(log)) if log.weight is None else log.weight
         self._sums += [

@@ -84,7 +84,7 @@ class BetaBernoulli(RewardModel):
         check_method(log, method, ("conjugate", "nuts", "advi", "laplace"), draws)
         posterior = self.prior(log.actions, log.head(0).context.names)
         posterior.draws, posterior.seed = draws, int(np.random.default_rng(seed).integers(2**31))
-        posterior.observe_log(log, weighting)
+        posterior.count(log, weighting, tempered=True)
         return posterior
 
 
@@ -167,7 +167,11 @@ class BetaPosterior(Posterior):
         if self.learns and self.rows & (self.rows - 1) == 0:
             self.shape = population(*self.counts)
 
-    def observe_log(self, log: Rows, weighting: Weighting = None) -> None:
+    def observe_log(self, log: Log) -> None:
+        self.count(log, None, tempered=False)
+
+    def count(self, log: Rows, weighting: Weighting, tempered: bool) -> None:
+        """Add a log's rows, if `tempered` with each rate's weights scaled to what they are worth."""
         wider = self.including(log.actions).copy()
         encoder = wider.encoder = wider.encoder.extended(log)
         size, columns = len(log.actions), wider.actions.positions(log.actions)
@@ -189,7 +193,8 @@ class BetaPosterior(Posterior):
         cells = sorted(found)
         for cell, place in zip(cells, wider._open(cells), strict=True):
             wins, losses, squares = found[cell]
-            wider.counts[:, place, columns] += found[cell][:2] * tempering(wins + losses, squares)
+            factor = tempering(wins + losses, squares) if tempered else 1
+            wider.counts[:, place, columns] += found[cell][:2] * factor
         wider.rows, wider.seen = self.rows + len(log), self.seen | Seen.of(log, encoder.columns)
         wider.method, wider.reason = _CONJUGATE
         if self.learns:

@@ -71,8 +71,6 @@ class RegressionPosterior(Posterior):
     def __init__(
         self, name: str, actions: Labels, traits: Traits, parts: dict[str, Pooled]
     ) -> None:
-        if not actions:
-            raise DataError("A reward model needs at least one action.")
         self.name, self.actions, self.traits, self.parts = name, actions, traits, parts
         self.encoder, self.seen, self.rows = parts[""].layout.encoder, Seen(), 0
         self.method, self.reason = "prior", "no log was fitted"
@@ -198,7 +196,10 @@ class RegressionPosterior(Posterior):
             raise DataError(
                 f"{self.name} needs a reward that is {likelihood.support}, not {reward:g}."
             )
-        if type(values) is not np.ndarray:
+        if not 0 <= action < len(self.actions):
+            raise DataError(f"There is no action at position {action}.")
+        if type(values) is not np.ndarray or len(values) != self.encoder.width:
+            values = list(values)
             x = self.encoder.encode_row(values)
             if x.novel is not None:
                 self._relay(self.encoder.extended(self.encoder.context_of([values])), self.traits)
@@ -209,21 +210,12 @@ class RegressionPosterior(Posterior):
     def observe_log(self, log: Log) -> None:
         wider = self.including(log.actions, log.action_features).copy()
         wider._relay(wider.encoder.extended(log.context), wider.traits)
-        weight, action = (
-            tempered_weights(log, None),
-            wider.actions.positions(log.actions)[log.action],
-        )
+        places = wider.actions.positions(log.actions)
         for chunk in log.chunks(10_000):
-            features = read_part(self.name, "gate_", wider.encoder, None, chunk).features
-            rows = slice(chunk.start - log.start, chunk.start - log.start + len(chunk))
-            weights = np.ones(len(chunk)) if weight is None else weight[rows]
-            for row in zip(
-                features,
-                action[rows].tolist(),
-                chunk.reward.tolist(),
-                weights.tolist(),
-                strict=True,
-            ):
+            features, action, _, weight = read_part(self.name, "gate_", wider.encoder, None, chunk)
+            weight = np.ones(len(chunk)) if weight is None else weight
+            outcomes = (values.tolist() for values in (places[action], chunk.reward, weight))
+            for row in zip(features, *outcomes, strict=True):
                 wider._take(*row)
         wider.seen |= Seen.of(log, self.encoder.columns)
         self.__dict__ = wider.__dict__

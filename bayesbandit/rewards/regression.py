@@ -86,7 +86,8 @@ class Regression(RewardModel):
     def _blank(
         self, actions: Labels, encoder: Encoder, features: Context | None
     ) -> RegressionPosterior:
-        traits, name = Traits.fit(features, len(actions)), type(self).__name__
+        traits = Traits.fit(features, len(actions))
+        name = next(kind.__name__ for kind in type(self).__mro__ if kind.__name__ in FAMILIES)
         interactions = self.interactions
         if interactions is None:
             width = max(encoder.width, len(encoder.columns)) + 1

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bayesbandit.errors import DataError
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.storage import State, checked
@@ -22,6 +23,8 @@ class Traits:
 
     @classmethod
     def fit(cls, features: Context | None, actions: int) -> Self:
+        if not actions:
+            raise DataError("A reward model needs at least one action.")
         features = features or Context((), np.empty((actions, 0)))
         encoder = Encoder.fit(features)
         matrix = encoder.encode(features).dense()
@@ -29,6 +32,7 @@ class Traits:
             1, matrix.std(0), out=np.zeros(encoder.width), where=np.ptp(matrix, 0) > 0
         )
         inverse[len(encoder.numeric) :] = 1
+        inverse /= max(np.linalg.norm((matrix - matrix.mean(0)) * inverse, axis=1).max(), 1)
         blank = cls(encoder, matrix.mean(0), inverse, matrix[:0], np.empty(0, bool))
         return blank.appended(features, actions)
 

@@ -255,3 +255,23 @@ def test_a_policy_keeps_its_own_posterior():
     for untouched in (posterior, snapshot, twin.posterior):
         assert untouched.predict(FRAME).equals(before)
     assert policy.posterior.predict(FRAME)["mean"][0, 0] > before["mean"][0, 0]
+
+
+def test_a_shallow_copy_is_a_policy_of_its_own():
+    policy = bb.ThompsonSampling(fitted())
+    before = policy.probabilities(FRAME)
+    copy.copy(policy).update({"age": 1, "device": "tv"}, "A", 1)
+    assert policy.probabilities(FRAME).equals(before)
+
+
+def test_its_own_log_says_what_was_on_offer_and_counts_as_seen():
+    policy, rng = bb.ThompsonSampling(fitted()), np.random.default_rng(0)
+    for turn in range(100):
+        if turn == 50:
+            policy.add_action("E")
+        policy.reward(policy.decide({**ROW, "age": rng.normal()}).id, turn % 2)
+    policy.to_log()
+    log = policy.to_log()
+    assert log.available[:, -1].tolist() == [False] * 50 + [True] * 50
+    by_hand = bb.Log.from_frame(log.to_frame()[20:80])
+    assert policy.seen.overlap(by_hand) == 1

@@ -140,3 +140,17 @@ assert not {"pymc", "arviz", "pytensor"} & set(sys.modules)
     assert (
         len({bb.load(tmp_path / "policy.bandit").decide(np.zeros(3)).action for _ in range(60)}) > 1
     )
+
+
+@pytest.mark.parametrize("model", [bb.rewards.Logistic, bb.rewards.BetaBernoulli])
+def test_row_weights_hold_however_a_log_is_cut(model):
+    """A rate of 5%, with nine in ten of the failures dropped."""
+    rng = np.random.default_rng(0)
+    reward = rng.random(1_500) < 0.05 / 0.145
+    log = bb.Log.from_arrays(
+        action=rng.integers(20, size=1_500), reward=reward, propensity=0.05, weight=10 - 9 * reward
+    )
+    policy = bb.Greedy(model().prior(range(20)), half_life=1_000)
+    for start in range(0, 1_500, 15):
+        policy.update_from(log.take(slice(start, start + 15)))
+    assert policy.posterior.predict({})["mean"].mean() == pytest.approx(0.05, abs=0.02)

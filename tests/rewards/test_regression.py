@@ -175,6 +175,8 @@ def test_a_new_action_borrows_from_those_with_its_features():
     assert described["mean"] == pytest.approx(2.4, abs=0.2)
     assert described.parameter_sd < 0.4
     assert unknown.lower < -3 < 3 < unknown.upper
+    odd = posterior.predict({}, [11, "odd"], features={11: {"length": 1}, "odd": {"length": 30}})
+    np.testing.assert_allclose(odd["mean"][0, 0], posterior.predict({})["mean"][0, 11])
 
 
 @pytest.fixture
