@@ -140,5 +140,5 @@ def test_without_dask(frame, whole, tmp_path, monkeypatch, assert_same):
     monkeypatch.setattr(parquet, "find_spec", lambda name: None)
     assert_same(bb.read_log(write(frame, tmp_path), **COLUMNS), whole)
     monkeypatch.setattr(parquet, "MAX_ROWS_WITHOUT_DASK", 100)
-    with pytest.raises(bb.DataError, match=r"bayesbandit\[dask\]"):
+    with pytest.raises(bb.DataError, match=r"\.\[dask\]"):
         bb.read_log(tmp_path, **COLUMNS)

@@ -11,7 +11,6 @@ from bayesbandit.errors import DataError
 from bayesbandit.inference.beliefs import Draws
 from bayesbandit.inference.checks import Check
 from bayesbandit.inference.posterior import Posterior, Sampler
-from bayesbandit.inference.weighting import tempered_weights
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoded
 from bayesbandit.logs.labels import Labels
@@ -111,10 +110,9 @@ class CustomPosterior(Posterior):
     def observe_log(self, log: Log) -> None:
         wider, context = self.including(log.actions, log.action_features), self.encoder.conform(log)
         action = wider.actions.positions(log.actions)[log.action]
-        weight = tempered_weights(log, None)
         seen = self.seen | Seen.of(log, self.encoder.columns)
         rows = Batch(self.encoder.encode(context).matrix, action, log.reward)
-        wider._learn(context, rows, np.ones(len(log)) if weight is None else weight)
+        wider._learn(context, rows, np.ones(len(log)) if log.weight is None else log.weight)
         vars(self).update(vars(wider), seen=seen)
 
     def forget(self, kept: float) -> None:
