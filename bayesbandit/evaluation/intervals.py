@@ -48,8 +48,16 @@ class Sums(NamedTuple):
 
 
 def quantiles(draws: np.ndarray, level: float) -> Estimate:
-    """The median and the equal-tailed interval."""
-    return Estimate(*np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2]).tolist())
+    """The median and the equal-tailed interval.
+
+    A tail that would hold under ten draws is extrapolated as an exponential one.
+    """
+    tail = (1 - level) / 2
+    reached = max(tail, 10 / len(draws))
+    median, *ends = np.quantile(draws, [0.5, reached, 1 - reached])
+    if reached > tail:
+        ends = median + (np.array(ends) - median) * np.log(2 * tail) / np.log(2 * reached)
+    return Estimate(float(median), *map(float, ends))
 
 
 def jeffreys(

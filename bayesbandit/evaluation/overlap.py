@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from bayesbandit.evaluation.baseline import CHANCE, Baseline
 from bayesbandit.evaluation.octaves import Octaves
-from bayesbandit.inference.checks import Check
+from bayesbandit.inference.checks import Check, pareto_k
 
 FEWEST_ROWS, FEWEST_REWARDED = 10, 3
 HEAVY_TAIL, ROWS_DESPITE_TAIL = 0.7, 50
@@ -31,21 +30,6 @@ class Largest:
 
     def __add__(self, other: "Largest") -> "Largest":
         return Largest.of(np.concatenate([self.weights, other.weights]))
-
-    def pareto_k(self, rows: int) -> float:
-        """The shape of the tail, by Zhang and Stephens' (2009) fit. NaN if there is no tail."""
-        size = min(int(np.ceil(min(rows / 5, 3 * np.sqrt(rows)))), len(self.weights) - 1)
-        excess = self.weights[len(self.weights) - size :] - self.weights[-size - 1]
-        excess = excess[excess > 1e-6 * abs(self.weights[-1])]
-        count = len(excess)
-        if count < 5 or excess[0] > (1 - 1e-6) * excess[-1]:
-            return np.nan
-        points = 30 + int(np.sqrt(count))
-        offsets = 1 - np.sqrt(points / (np.arange(points) + 0.5))
-        rates = 1 / excess[-1] + offsets / (3 * excess[int(count / 4 + 0.5) - 1])
-        shapes = np.log1p(-rates[:, None] * excess).mean(1)
-        rate = softmax(count * (np.log(-rates / shapes) - shapes - 1)) @ rates
-        return float((count * np.log1p(-rate * excess).mean() + 5) / (count + 10))
 
 
 class Overlap(NamedTuple):
@@ -99,7 +83,7 @@ def diagnose(
         float((side.ur.sum() - low * side.u.sum()) ** 2 / carried) if carried else 0.0,
         float(mass / baseline.total),
         float(largest.weights[-1]),
-        largest.pareto_k(int(baseline.sums.rows)),
+        pareto_k(largest.weights, int(baseline.sums.rows)),
         unsupported,
         baseline.mass(baseline.uniform)[0] if single else np.nan,
         pd.DataFrame(histogram),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesbandit.evaluation.intervals import Estimate
+from bayesbandit.figures import blank, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,8 +20,8 @@ POLICY, LOGGER, LOSS = "#1f6fb2", "#767676", "#c8553d"
 
 def overview(result: "Evaluation") -> "Figure":
     """`lift`, `estimates` and `weights` side by side, under the verdict."""
-    figure = _figure(12, 3.8)
-    for draw, axes in zip((lift, estimates, weights), figure.subplots(1, 3), strict=True):
+    figure, three = panels(3, 12, 3.8)
+    for draw, axes in zip((lift, estimates, weights), three, strict=True):
         draw(result, axes)
     figure.suptitle(_title(result.verdict, result))
     return figure
@@ -28,7 +29,7 @@ def overview(result: "Evaluation") -> "Figure":
 
 def lift(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
     """The posterior of the lift, with its interval beneath."""
-    axes = _axes(axes)
+    axes = blank(axes)
     low, high = np.quantile(result.lift_draws, [0.001, 0.998])
     shares, edges = np.histogram(result.lift_draws, 50, (low, high))
     heights, colours = shares / shares.max(), np.where(edges[1:] + edges[:-1] > 0, POLICY, LOSS)
@@ -47,12 +48,12 @@ def estimates(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
     others = result.estimates.drop(index="on_policy", errors="ignore")
     rows = {"headline": Estimate(result.value, result.lower, result.upper)}
     rows |= {name: Estimate(*row) for name, *row in others.itertuples()}
-    return _forest(_axes(axes), rows, result.logger.value, "Expected reward (dashed: the logger)")
+    return _forest(blank(axes), rows, result.logger.value, "Expected reward (dashed: the logger)")
 
 
 def weights(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
     """For each size of weight, its share of the log's rows and of the policy's probability."""
-    axes, found = _axes(axes), result.overlap.histogram
+    axes, found = blank(axes), result.overlap.histogram
     ends = np.log2(found["upper"].to_numpy())
     bars: dict[str, Any] = {"width": -1, "align": "edge", "alpha": 0.6}
     axes.bar(ends, found["share"], color=LOGGER, label="Logged rows", **bars)
@@ -69,7 +70,7 @@ def weights(result: "Evaluation", axes: "Axes | None" = None) -> "Figure":
 def ranking(comparison: "Comparison", axes: "Axes | None" = None) -> "Figure":
     """Each policy's lift, best first."""
     results = comparison.results
-    axes = _axes(axes, 1.4 + 0.35 * len(results))
+    axes = blank(axes, 1.4 + 0.35 * len(results))
     axes.set_title(_title(comparison.verdict, results[comparison.best]))
     return _forest(axes, {name: r.lift for name, r in results.items()}, 0, "Lift over the logger")
 
@@ -89,20 +90,6 @@ def _forest(axes: "Axes", rows: Mapping[Any, Estimate], reference: float, label:
 def _title(verdict: str, result: "Evaluation") -> str:
     caveat = " (estimated propensities: no guarantee)" if result.estimated_propensities else ""
     return f"Verdict: {verdict}{caveat}"
-
-
-def _figure(width: float, height: float) -> "Figure":
-    import matplotlib.pyplot as plt
-
-    figure = plt.figure(figsize=(width, height), layout="constrained")
-    plt.close(figure)  # Made by pyplot so that notebooks show it; closed so that they do it once.
-    return figure
-
-
-def _axes(axes: "Axes | None", height: float = 3.2) -> "Axes":
-    axes = _figure(6.4, height).subplots() if axes is None else axes
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
 
 
 def _owner(axes: "Axes") -> Any:

@@ -27,7 +27,10 @@ def importance_check(log_weights: np.ndarray) -> Check:
     share, k = 0.0, np.inf
     if np.isfinite(log_weights.max()):
         weights = np.exp(log_weights - log_weights.max())
-        share, k = weights.mean() ** 2 / (weights**2).mean(), pareto_k(weights)
+        share, k = (
+            weights.mean() ** 2 / (weights**2).mean(),
+            np.nan_to_num(pareto_k(np.sort(weights), len(weights))),
+        )
     return Check(
         "importance sampling",
         bool(share >= (0.02 if k < 0.7 else 0.1)),
@@ -37,16 +40,21 @@ def importance_check(log_weights: np.ndarray) -> Check:
     )
 
 
-def pareto_k(weights: np.ndarray) -> float:
-    """The shape of the weights' upper tail, by Zhang and Stephens' (2009) estimator."""
-    count = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
-    top = np.sort(weights)[-count - 1 :]
-    tail = top[1:] - top[0]
-    if count < 5 or (quartile := tail[int(count / 4 + 0.5) - 1]) < 1e-100:
-        return 0.0 if top[0] > 0.5 * top[-1] else np.inf
+def pareto_k(largest: np.ndarray, rows: int) -> float:
+    """The shape of the tail, from the largest of `rows` weights in rising order.
+
+    The fit is Zhang and Stephens' (2009). It is NaN where there is no tail.
+    """
+    size = min(int(np.ceil(min(rows / 5, 3 * np.sqrt(rows)))), len(largest) - 1)
+    excess = largest[len(largest) - size :] - largest[-size - 1]
+    excess = excess[excess > 1e-6 * abs(largest[-1])]
+    count = len(excess)
+    if count < 5 or excess[0] > (1 - 1e-6) * excess[-1]:
+        return np.nan
     points = 30 + int(np.sqrt(count))
-    grid = 1 / tail[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
-    shapes = np.log1p(-np.outer(grid, tail)).mean(1)
-    profile = count * (np.log(-grid / shapes) - shapes - 1)
-    best = np.average(grid, weights=np.exp(profile - profile.max()))
-    return float((count * np.log1p(-best * tail).mean() + 5) / (count + 10))
+    offsets = 1 - np.sqrt(points / (np.arange(points) + 0.5))
+    rates = 1 / excess[-1] + offsets / (3 * excess[int(count / 4 + 0.5) - 1])
+    shapes = np.log1p(-rates[:, None] * excess).mean(1)
+    profile = count * (np.log(-rates / shapes) - shapes - 1)
+    rate = np.average(rates, weights=np.exp(profile - profile.max()))
+    return float((count * np.log1p(-rate * excess).mean() + 5) / (count + 10))

@@ -24,7 +24,7 @@ class Layout:
     Attributes
     ----------
     traits
-        Action features, of length about 1, over (action, trait); `described` is false where unknown.
+        Action features, of length about 1, over (action, trait); unknown unless `described`.
     interactions
         Whether traits also change an action's slopes, and not only its intercept.
     """

@@ -4,22 +4,13 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from bayesbandit.figures import WIDTH, blank
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-WIDTH, LABEL_LENGTH = 7.6, 40
-
-
-def blank(axes: "Axes | None", height: float = 3.0, width: float = WIDTH) -> Any:
-    """The axes given, or those of a new figure."""
-    import matplotlib.pyplot as plt
-
-    if axes is None:
-        figure, axes = plt.subplots(figsize=(width, height), layout="constrained")
-        plt.close(figure)  # Made by pyplot so that notebooks show it; closed so they do it once.
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
+LABEL_LENGTH = 40
 
 
 def listing(axes: "Axes | None", names: Iterable[Any]) -> Any:

@@ -10,8 +10,9 @@ import pandas as pd
 
 from bayesbandit.errors import DataError
 from bayesbandit.evaluation.plots import LOGGER, POLICY
+from bayesbandit.figures import blank
 from bayesbandit.inference.posterior import Posterior
-from bayesbandit.reporting.canvas import blank, by_arviz, label
+from bayesbandit.reporting.canvas import by_arviz, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,11 +12,11 @@ from bayesbandit.crm.policy import MixedLogitPolicy
 from bayesbandit.errors import DataError
 from bayesbandit.evaluation import Comparison, Evaluation, compare, evaluate
 from bayesbandit.evaluation.targets import posterior_of
+from bayesbandit.figures import blank
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.logs.rows import Rows
 from bayesbandit.logs.slates import SlateLog
 from bayesbandit.reporting import markup, model, verdict
-from bayesbandit.reporting.canvas import blank
 from bayesbandit.reporting.diagnosis import Diagnosis, diagnose
 from bayesbandit.reporting.markup import Html, join, tag
 

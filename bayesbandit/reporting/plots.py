@@ -8,7 +8,8 @@ from bayesbandit.crm.certificate import Certificate
 from bayesbandit.errors import DataError
 from bayesbandit.evaluation import Evaluation
 from bayesbandit.evaluation.plots import LOGGER, LOSS, POLICY
-from bayesbandit.reporting.canvas import blank, by_arviz, legend, listing
+from bayesbandit.figures import blank
+from bayesbandit.reporting.canvas import by_arviz, legend, listing
 from bayesbandit.reporting.diagnosis import Diagnosis
 from bayesbandit.reporting.scores import HIGH_K
 

@@ -8,8 +8,8 @@ import numpy as np
 from bayesbandit.crm.policy import MixedLogitPolicy
 from bayesbandit.evaluation import Comparison, Estimate, Evaluation
 from bayesbandit.evaluation import plots as evaluation_plots
+from bayesbandit.figures import blank
 from bayesbandit.reporting import draws, markup, plots
-from bayesbandit.reporting.canvas import blank
 from bayesbandit.reporting.markup import Html, figure, join, number, section, table, tag
 
 MOODS = {"ship": "good", "keep": "bad", "undecided": "unsure"}

@@ -171,7 +171,7 @@ class BetaPosterior(Posterior):
         self.count(log, None, tempered=False)
 
     def count(self, log: Rows, weighting: Weighting, tempered: bool) -> None:
-        """Add a log's rows, if `tempered` with each rate's weights scaled to what they are worth."""
+        """Add a log's rows, if `tempered` with each rate's weights scaled to their worth."""
         wider = self.including(log.actions).copy()
         encoder = wider.encoder = wider.encoder.extended(log)
         size, columns = len(log.actions), wider.actions.positions(log.actions)

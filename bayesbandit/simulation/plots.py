@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from bayesbandit.figures import panels
 from bayesbandit.policies.policy import Policy
 from bayesbandit.simulation.fatigue import Fatigue
 from bayesbandit.simulation.seeds import band
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def plot_regret(result: xr.Dataset) -> "Figure":
     """Each policy's mean regret from `run`, with its 95% band."""
-    figure, [ax] = _panels(1, 7.5, 3.6)
+    figure, [ax] = panels(1, 7.5, 3.6)
     # A few hundred points draw the same curve as a million.
     kept = np.unique(np.linspace(0, result.sizes["round"] - 1, 400).astype(int))
     _curves(ax, result.regret.isel(round=kept), "policy", "round")
@@ -31,7 +32,7 @@ def plot_feedback(result: xr.Dataset) -> "Figure":
         "similarity": "How alike users' histories are",
         "utility": "True reward per visit",
     }
-    figure, axes = _panels(3, 11, 3.2)
+    figure, axes = panels(3, 11, 3.2)
     for ax, (name, title) in zip(axes, titles.items(), strict=True):
         _curves(ax, result[name], "recommender", "generation")
         ax.set(title=title, ylim=None if name == "utility" else (0, 1))
@@ -40,7 +41,7 @@ def plot_feedback(result: xr.Dataset) -> "Figure":
 
 def plot_fatigue(world: Fatigue, policies: Mapping[str, Policy]) -> "Figure":
     """What each policy earns at each step of a visit, and how tired it leaves the user."""
-    figure, axes = _panels(2, 9, 3)
+    figure, axes = panels(2, 9, 3)
     tables = [world.by_step(policy) for policy in policies.values()]
     titles = {"reward": "Chance of a play", "fatigue": "Fatigue"}
     for ax, (name, title) in zip(axes, titles.items(), strict=True):
@@ -55,7 +56,7 @@ def plot_fatigue(world: Fatigue, policies: Mapping[str, Policy]) -> "Figure":
 def plot_study(study: xr.Dataset) -> "Figure":
     """From `study_estimators`: where each estimator lands, and what its error is made of."""
     names, places = study["estimator"].values, np.arange(study.sizes["estimator"])
-    figure, (spread, error) = _panels(2, 9, 1.3 + 0.3 * len(names))
+    figure, (spread, error) = panels(2, 9, 1.3 + 0.3 * len(names))
     values = study.value.transpose("estimator", "seed")
     jitter = np.linspace(-0.25, 0.25, study.sizes["seed"])
     spread.scatter(values, places[:, None] + jitter, s=7, alpha=0.4, lw=0, color="C0")
@@ -72,18 +73,6 @@ def plot_study(study: xr.Dataset) -> "Figure":
     for ax in (spread, error):
         ax.set_ylim(len(names) - 0.5, -0.5)
     return figure
-
-
-def _panels(count: int, width: float, height: float) -> tuple["Figure", Any]:
-    import matplotlib.pyplot as plt
-
-    figure, [axes] = plt.subplots(
-        1, count, figsize=(width, height), layout="constrained", squeeze=False
-    )
-    plt.close(figure)  # Or a notebook would show it twice: as a result, and as an open figure.
-    for ax in axes:
-        ax.spines[["top", "right"]].set_visible(False)
-    return figure, axes
 
 
 def _curves(ax: Any, values: xr.DataArray, who: str, when: str) -> None:

@@ -32,7 +32,9 @@ def test_degenerate_weights():
 
 @pytest.mark.parametrize("k", [0.2, 0.9])
 def test_pareto_k_finds_a_known_tail(k):
-    assert pareto_k(np.random.default_rng(0).random(200_000) ** -k) == pytest.approx(k, abs=0.1)
+    assert pareto_k(
+        np.sort(np.random.default_rng(0).random(200_000) ** -k), 200_000
+    ) == pytest.approx(k, abs=0.1)
 
 
 class Skewed:

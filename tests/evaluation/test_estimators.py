@@ -6,6 +6,7 @@ from estimators.bandits import ips, snips
 
 import bayesbandit as bb
 from bayesbandit.evaluation.overlap import Largest
+from bayesbandit.inference.checks import pareto_k
 from benchmarks.evaluation import ours, workload
 
 # Open Bandit Pipeline 0.5.7 on `workload(2_000)`, from `benchmarks.evaluation.theirs`.
@@ -90,6 +91,6 @@ def test_pareto_k_equals_arvizs(shape):
 
     weights = np.random.default_rng(0).pareto(1 / shape, 20_000)
     merged = Largest.of(weights[:9_000]) + Largest.of(weights[9_000:])
-    assert merged.pareto_k(20_000) == pytest.approx(
+    assert pareto_k(merged.weights, 20_000) == pytest.approx(
         array_stats.psislw(-np.log(weights))[1], abs=0.01
     )
