@@ -48,7 +48,9 @@ class Setting:
 
     @cached_property
     def policy(self):
-        other = bb.simulation.Logistic(ACTIONS, FEATURES, intercept=-2).log(5_000)
+        other = bb.simulation.Logistic(n_actions=ACTIONS, n_features=FEATURES, intercept=-2).log(
+            5_000
+        )
         return bb.ThompsonSampling(bb.rewards.Logistic().fit(other), seed=0)
 
     @cached_property
@@ -116,7 +118,7 @@ def ipw(s):
 
 
 def simulate(s):
-    world = bb.simulation.Logistic(ACTIONS, FEATURES)
+    world = bb.simulation.Logistic(n_actions=ACTIONS, n_features=FEATURES)
     policy = bb.ThompsonSampling(world.prior(bb.rewards.Logistic()))
     bb.simulation.run(world, {"it": policy}, len(s.few.rewards), seeds=1)
 

@@ -19,17 +19,13 @@ from bayesbandit.evaluation.targets import (
     refuse_seen,
 )
 from bayesbandit.evaluation.terms import passes
-from bayesbandit.logs.rows import Rows
+from bayesbandit.logs.rows import Rows, require_log
 
 
 def study_actions(
     targets: Mapping[str, Any], log: Rows, reward_model: Any, settings: Settings
 ) -> Study:
-    if not isinstance(log, Rows):
-        raise DataError(
-            f"Expected a log, not a {type(log).__name__}. Make one with `Log.from_frame`, "
-            "and pass it after the policy."
-        )
+    require_log(log)
     if not len(log):
         raise DataError("The log is empty.")
     log.head(0).propensities("Evaluating")
@@ -48,7 +44,8 @@ def study_actions(
 def evaluate_actions(
     target: Any, log: Rows, reward_model: Any, settings: Settings, bet: bool
 ) -> Evaluation:
-    model = posterior_of(target) if reward_model is None else reward_model
+    require_log(log)
+    model = posterior_of(target, log) if reward_model is None else reward_model
     study = study_actions({"The policy": target}, log, model, settings)
     if bet:
         betting.require_bettable(log.head(0))

@@ -92,10 +92,13 @@ def refuse_seen(named: Mapping[str, Any], log: Rows) -> None:
         checked.add(key)
 
 
-def posterior_of(target: Any) -> Posterior | None:
-    """The posterior over rewards that a policy acts on, if it has one."""
+def posterior_of(target: Any, log: Rows) -> Posterior | None:
+    """The posterior that a policy acts on, unless it is plainly about another reward."""
     posterior = getattr(target, "posterior", None) if isinstance(target, Policy) else None
-    return posterior if isinstance(posterior, Posterior) else None
+    if not isinstance(posterior, Posterior):
+        return None
+    clicks = posterior.name in ("Logistic", "BetaBernoulli")
+    return None if clicks and log.reward_range != (0, 1) else posterior
 
 
 def failures(posteriors: Iterable[Posterior]) -> tuple[str, ...]:
@@ -118,6 +121,8 @@ def _read(values: Any, actions: Labels, rows: int) -> np.ndarray:
         raise DataError(
             "A target is a policy, a function of the context, probabilities over (row, action) "
             f"or an action for each row, not a {type(values).__name__}."
+            + " Wrap it in a policy, such as `ThompsonSampling`."
+            * isinstance(values, Posterior)
         )
     if len(shape) == 1:
         if shape[0] != rows:
@@ -136,7 +141,7 @@ def _offered(given: np.ndarray, chunk: Log) -> np.ndarray:
         if len(bad):
             raise DataError(
                 f"Column 'target' gives probability to an action that was not available (first in "
-                f"row {chunk.start + bad[0]}). Give those 0 and divide each row by its sum."
+                f"row {chunk.start + bad[0]}). It may choose only among a row's available actions."
             )
     return given
 

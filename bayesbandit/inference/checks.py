@@ -13,6 +13,12 @@ class Check(NamedTuple):
     finding: str
     remedy: str
 
+    def __repr__(self) -> str:
+        outcome = (
+            f"passed. {self.finding}" if self.passed else f"FAILED. {self.finding} {self.remedy}"
+        )
+        return f"<{self.name}: {outcome}>"
+
 
 def importance_check(log_weights: np.ndarray) -> Check:
     """Whether an approximation covers the posterior, from about 1,000 of its draws.

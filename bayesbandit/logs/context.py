@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 2**22
 
 
+class Integers(tuple[str, ...]):
+    """Levels that were given as integers, and go back into a frame as such."""
+
+
 class Category(NamedTuple):
     """A categorical column: each row's position in `levels`, or -1 where it is missing."""
 
@@ -53,7 +57,12 @@ class Context:
         numbers = self.numbers.toarray() if self.sparse else self.numbers
         frame = pd.DataFrame(numbers, columns=list(self.numeric))
         categories = {
-            name: pd.Categorical.from_codes(codes, pd.Index(levels, dtype="str"))
+            name: pd.Categorical.from_codes(
+                codes,
+                pd.Index(list(map(int, levels)))
+                if isinstance(levels, Integers)
+                else pd.Index(levels, dtype="str"),
+            )
             for name, (codes, levels) in self.categories.items()
         }
         return pd.concat([frame, pd.DataFrame(categories)], axis=1)[list(self.names)]
@@ -68,7 +77,8 @@ def stacked(parts: Sequence[Context]) -> Context:
         for own, levels in (part.categories[name] for part in parts):
             merged = [places.setdefault(level, len(places)) for level in levels]
             codes.append(np.array([*merged, -1], np.int32)[own])
-        categories[name] = Category(np.concatenate(codes), tuple(places))
+        whole = all(isinstance(part.categories[name].levels, Integers) for part in parts)
+        categories[name] = Category(np.concatenate(codes), (Integers if whole else tuple)(places))
     return Context(parts[0].names, np.concatenate([part.numbers for part in parts]), categories)
 
 

@@ -74,8 +74,9 @@ def read_delimited(path: Path, layout: Layout, encoding: str, decimal: str | Non
         except pa.ArrowInvalid:
             frame = _parse_carefully(table, places)
     frame = cells.typed(_without_filler(frame, table, places), layout, decimal, mark)
-    if (action := layout.names.get("action")) and frame[action].dtype == "category":
-        frame[action] = cells.as_labels(frame[action])
+    for name in {layout.names.get("action"), *layout.categorical} & set(frame):
+        if frame[name].dtype == "category":
+            frame[name] = cells.as_labels(frame[name])
     return frame
 
 

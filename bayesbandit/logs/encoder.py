@@ -159,7 +159,7 @@ class Encoder:
             gaps = np.isnan(numbers)
             numbers = np.where(gaps, self.fill, numbers)
             for place in np.flatnonzero(gaps.any(0)):
-                categories[self.numeric[place]] = Category(-gaps[:, place].astype(int), ("",))
+                categories[self.numeric[place]] = Category(-gaps[:, place].astype(int), ("given",))
         if not categories and not self.indicators:
             return Encoded(numbers)
 
@@ -187,7 +187,7 @@ class Encoder:
             zip(self.columns, self._places, values, strict=True)
         ):
             if place < 0:
-                level = None if _is_missing(value) else text(value)
+                level = None if _is_missing(value) else self._spelled(name, text(value))
             else:
                 number = value if type(value) is float else _number(value, name)
                 if -LARGEST < number < LARGEST:
@@ -273,8 +273,16 @@ class Encoder:
             self, numeric=numeric, fill=np.array([fills[x] for x in numeric]), untyped=untyped
         )
 
+    def _spelled(self, name: str, level: str) -> str | None:
+        """An unknown level as a file's reader would have had it, if that is known: trimmed."""
+        if (name, level) in self._feature:
+            return level
+        trimmed = level.strip() or None
+        return trimmed if (name, trimmed) in self._feature else level
+
     def _lookup(self, name: str, column: Category) -> np.ndarray:
-        features = [self._feature.get((name, level), -1) for level in (*column.levels, None)]
+        levels = (*(self._spelled(name, level) for level in column.levels), None)
+        features = [self._feature.get((name, level), -1) for level in levels]
         return np.array(features)[column.codes]
 
     def _by_position(self, names: Collection[Any]) -> bool:
@@ -293,7 +301,8 @@ class Encoder:
         def order(item: Indicator) -> tuple[int, bool, str]:
             return self.columns.index(item[0]), item[1] is None, item[1] or ""
 
-        new = sorted(found - self._feature.keys(), key=order)
+        spelled = {(name, x if x is None else self._spelled(name, x)) for name, x in found}
+        new = sorted(spelled - self._feature.keys(), key=order)
         return replace(self, indicators=self.indicators + tuple(new)) if new else self
 
     @cached_property

@@ -32,9 +32,9 @@ def _table(log: Log, labels: np.ndarray, more: dict[str, np.ndarray]) -> pd.Data
     main = {"action": labels[log.action], "reward": log.reward, "propensity": propensity}
     optional: dict[str, Any] = {"weight": log.weight, "user": log.user, "time": log.time, **more}
     if log.available is not None:
-        optional["available"] = [labels[row] for row in log.available]
+        optional["available"] = [labels[row].tolist() for row in log.available]
     if log.logging_probabilities is not None:
-        optional["logging_probabilities"] = list(log.logging_probabilities)
+        optional["logging_probabilities"] = log.logging_probabilities.tolist()
     optional = {role: values for role, values in optional.items() if values is not None}
 
     names = {}

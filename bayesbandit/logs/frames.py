@@ -1,6 +1,7 @@
 """The columns of a DataFrame as numbers, categories and contexts."""
 
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesbandit.errors import DataError, refuse_rows
-from bayesbandit.logs.context import Category, Context, numeric_context
+from bayesbandit.logs.context import Category, Context, Integers, numeric_context
 from bayesbandit.logs.labels import text
 
 
@@ -76,7 +77,9 @@ def category(values: pd.Series, name: str) -> Category:
     codes, found = distinct(values, name)
     levels: dict[str, int] = {}
     merged = [levels.setdefault(text(value), len(levels)) for value in found]
-    return Category(np.array([*merged, -1], np.int32)[codes], tuple(levels))
+    whole = all(isinstance(x, Real) and not isinstance(x, bool) and x % 1 == 0 for x in found)
+    kind = Integers if whole and levels else tuple
+    return Category(np.array([*merged, -1], np.int32)[codes], kind(levels))
 
 
 def frame_context(data: Any, names: Sequence[Any] | None, categorical: Collection[Any]) -> Context:

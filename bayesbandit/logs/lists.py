@@ -1,6 +1,9 @@
 """Columns whose cells are lists: the available actions, and the logger's probabilities."""
 
+import ast
 import json
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,12 +43,22 @@ def as_matrix(column: pd.Series, name: str, width: int) -> np.ndarray:
     return frames.numbers(items, name).reshape(-1, width)
 
 
+def _parsed(cell: str) -> Any:
+    """A list in JSON, or as pandas writes one to CSV."""
+    try:
+        return json.loads(cell)
+    except ValueError:
+        if "' '" in cell:  # NumPy's way, which Python would read as one joined string.
+            raise
+        return ast.literal_eval(cell)
+
+
 def _flattened(column: pd.Series, name: str) -> tuple[pd.Series, np.ndarray]:
     """Every list's items in turn, and each list's length."""
     refuse_rows(column.isna().to_numpy(), name, "is missing", "Give each row a list.")
     with refusing(f'Column {name!r} must hold a list in each row, such as ["a", "b"]'):
         if isinstance(column.iloc[0], str):
-            column = pd.Series([json.loads(cell) for cell in column])
+            column = pd.Series(list(map(cache(_parsed), column)))
         try:
             cells = pa.array(column)
         except (pa.ArrowException, OverflowError):  # Labels of mixed types match by their text.

@@ -1,6 +1,7 @@
 """A validated log of decisions, in memory."""
 
 import os
+import zlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from bayesbandit.errors import DataError
 from bayesbandit.logs.context import Context, stacked
-from bayesbandit.logs.hashing import hash_numbers, hash_texts, mix, shuffled
+from bayesbandit.logs.hashing import hash_texts, mix, shuffled
 from bayesbandit.logs.labels import Labels, text
 from bayesbandit.logs.rows import Rows, add
 
@@ -218,22 +219,28 @@ class Log(Rows):
         """Each row's time, or its place in the log where there is no time column."""
         return self.start + np.arange(len(self)) if self.time is None else self.time
 
-    def outcome_hashes(self) -> np.ndarray:
-        """A hash of each row's action and reward."""
-        actions = hash_texts(text(label) for label in self.actions)[self.action]
-        return actions + hash_numbers(self.reward[:, None], hash_texts(["reward"]))
+    def action_hashes(self) -> np.ndarray:
+        return hash_texts(text(label) for label in self.actions)[self.action]
 
     def fingerprint(self) -> int:
-        """This chunk's share of a hash of the whole log: the shares add up to it."""
+        """This chunk's share of a hash of the whole log's actions: the shares add up to it.
+
+        Rewards are left out, since the same decisions can be read with another reward column.
+        """
         places = np.arange(self.start, self.start + len(self), dtype=np.uint64)
-        return int(mix(self.outcome_hashes() + places).sum())
+        return int(mix(self.action_hashes() + places).sum())
 
     def origins(self, fingerprint: int | None = None) -> np.ndarray:
         """Each row's `origin`. A chunk of a log that has none yet needs the whole's fingerprint."""
         if self.origin is not None:
             return self.origin
-        whole = np.uint64((self.fingerprint() if fingerprint is None else fingerprint) % 2**64)
-        return np.arange(self.start, self.start + len(self), dtype=np.uint64) + whole
+        if fingerprint is None:
+            fingerprint = self.fingerprint()
+            # Two logs may well share actions that are this few or this regular.
+            if len(zlib.compress(self.action[:4096].astype(np.uint8))) < 64 + len(self.actions):
+                fingerprint += zlib.crc32(self.reward.astype(np.float32)) << 32
+        places = np.arange(self.start, self.start + len(self), dtype=np.uint64)
+        return places + np.uint64(fingerprint % 2**64)
 
     def _identified(self) -> "Log":
         if self.origin is None:

@@ -61,6 +61,8 @@ def read_log(
     >>> read_log(path, action="title", reward="played", propensity="p", context=["age"])
     Log(2 rows, 2 actions, 1 context columns, mean reward 0.5)
     """
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"Expected a path, not a {type(path).__name__}. See `Log.from_frame`.")
     file = Path(path).expanduser()
     file.stat()
     if decimal not in (None, ".", ","):

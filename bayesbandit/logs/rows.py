@@ -28,6 +28,13 @@ def add(first: Any, second: Any) -> Any:
     return first + second
 
 
+def require_log(log: Any) -> None:
+    if not isinstance(log, Rows):
+        raise DataError(
+            f"Expected a log, not a {type(log).__name__}. Make one with `Log.from_frame`."
+        )
+
+
 class Rows(ABC):
     """Logged decisions, with the facts that hold for the log as a whole."""
 

@@ -77,7 +77,7 @@ def _contents(log: Log, columns: tuple[str, ...]) -> np.ndarray:
     context, wanted = log.context, set(columns)
     salts = hash_texts(context.numeric) | np.uint64(1)
     salts[[name not in wanted for name in context.numeric]] = 0
-    hashes = log.outcome_hashes()
+    hashes = log.action_hashes()
     if context.sparse:
         projected = context.numbers @ (salts / 2.0**64)
         hashes += hash_numbers(projected[:, None], hash_texts(["sparse"]))

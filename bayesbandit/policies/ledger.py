@@ -70,6 +70,12 @@ class Ledger:
                 "No remembered decision has a reward. Report rewards with `reward(id, value)`, "
                 "or count the absent ones with `missing=0`."
             )
+        if 2 * len(entries) < len(self._entries) and all(entry.reward for entry in entries):
+            raise DataError(
+                "Most decisions have no reward, and no reward is 0. If only successes were "
+                "reported, count the rest with `missing=0`. Report the zeros too: a policy that "
+                "hears only of successes overrates what it shows."
+            )
         available = None
         if any(entry.available is not None for entry in entries):
             available = np.ones((len(entries), len(actions)), bool)

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from bayesbandit import storage
-from bayesbandit.errors import DataError
+from bayesbandit.errors import DataError, warn
 from bayesbandit.logs.actions import availability
 from bayesbandit.logs.context import Context, as_context
 from bayesbandit.logs.encoder import Encoded, Encoder
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.log import Log
-from bayesbandit.logs.rows import Rows
+from bayesbandit.logs.rows import Rows, require_log
 from bayesbandit.logs.seen import Seen
 from bayesbandit.policies import slates
 from bayesbandit.policies.choosing import evenly, pick, pick_each
@@ -179,8 +179,9 @@ class Policy(ABC):
 
     def update_from(self, log: Rows) -> None:
         """Learn from every row of a log, in place."""
-        if not isinstance(log, Rows):
-            raise DataError(f"Expected a Log, not a {type(log).__name__}. See `Log.from_frame`.")
+        require_log(log)
+        if type(self)._learn is not Policy._learn and (share := self.seen.overlap(log)):
+            warn(f"About {share:.0%} of these rows are known already, and will count twice.")
         with self._lock:
             known = len(self.actions)
             self._learn_from(log.in_memory("`update_from`", "Use the reward model's `fit`."))

@@ -144,9 +144,10 @@ def _on_policies(
 def _distinct_posteriors(policies: dict[str, Any], log: Any) -> dict[str, Posterior]:
     """Each policy has its own copy of a posterior, so copies are known by what they predict."""
     found: dict[tuple[Any, ...], tuple[str, Posterior]] = {}
+    log = getattr(log, "slots", log)
     for owner, policy in policies.items():
-        if posterior := posterior_of(policy):
-            x = posterior.encoder.encode(getattr(log, "slots", log).head(3))
+        if posterior := posterior_of(policy, log):
+            x = posterior.encoder.encode(log.head(3))
             key = posterior.method, posterior.checks, posterior.belief(x).mean().tobytes()
             found.setdefault(key, (owner, posterior))
     return dict(found.values())

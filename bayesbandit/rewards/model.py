@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, ClassVar, Literal
 
-from bayesbandit.errors import DataError
 from bayesbandit.inference.posterior import Posterior
-from bayesbandit.logs.rows import Rows
+from bayesbandit.logs.rows import Rows, require_log
 
 type Weighting = Literal["ips"] | None
 
@@ -58,8 +57,7 @@ class RewardModel(ABC):
 
 def check_method(log: Rows, method: str, known: tuple[str, ...], draws: int) -> None:
     """Refuse what `fit` cannot work with."""
-    if not isinstance(log, Rows):
-        raise DataError(f"Expected a Log, not a {type(log).__name__}. See `Log.from_frame`.")
+    require_log(log)
     if method not in ("auto", *known):
         raise ValueError(f"`method` must be one of {('auto', *known)}, not {method!r}.")
     if draws < 100:

@@ -40,6 +40,10 @@ class Regression(RewardModel):
     interactions: bool | None = None
     quick_method = "laplace"
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.pooled, bool) or not isinstance(self.interactions, bool | None):
+            raise ValueError("`pooled` and `interactions` are booleans. A log goes to `fit`.")
+
     def prior(
         self,
         actions: Iterable[Hashable],
