@@ -62,6 +62,8 @@ def certify(
     best = max(bounds, key=lambda x: x.lower)
     reason = "" if best.lower > 0 else "the bound is vacuous on so few rewarded rows"
     found = replace(blank, bound=best.name, kl=best.kl, rows=best.rows, reason=reason)
+    if held is not None and log.head(0).time is not None:  # Rates drift: compare like with like.
+        found = replace(found, logger_value=Rewards.of(held).mean)
     return replace(found, lower=lowers[best.name], bounds=lowers)
 
 
@@ -103,12 +105,11 @@ def held_out_bounds(
         lower = theorem_1_bound(estimate, len(held), truncation, 0, share)
         bounds, risk = [Bound("Theorem 1, held-out rows", lower, 0.0, len(held))], risk - share
 
-    traffic = actual.rows.mean()
-    if held.head(0).weight is not None:
-        # The traffic that the rows stand for is itself an estimate, and must be bounded above.
-        most, risk = max(map(_heaviest, (held, learning))), risk / 2
-        short, short_in_practice = (most * x.rows - x.weight for x in (actual, practice))
-        traffic = most * traffic - max(_mean_at_least(short, short_in_practice, risk), 0)
+    traffic = actual.weight.mean()
+    if not independent_rows(held):
+        # The traffic that a user or a weighted row stands for is an estimate too.
+        most, risk = max(actual.weight.max(), _heaviest(learning, seed)), risk / 2
+        traffic = _mean_at_most(actual.weight, most, risk)
     lower = _mean_at_least(actual.gain, practice.gain, risk) / float(traffic)
     return [*bounds, Bound("logarithmic smoothing, held-out rows", lower, 0.0, len(held))]
 
@@ -140,22 +141,30 @@ class _Groups(NamedTuple):
 
     gain: np.ndarray
     weight: np.ndarray
-    rows: np.ndarray
     truncated: float
 
 
-def _grouped(policy: Policy, log: Rows, truncation: float, seed: int) -> _Groups:
+def _grouper(log: Rows, seed: int) -> Callable[[Log, np.ndarray | float], np.ndarray]:
+    """A function that adds up a chunk's values by group, each times its row's weight."""
     count = min(len(log), GROUPS) if log.head(0).user is None else GROUPS
+
+    def by_group(chunk: Log, values: np.ndarray | float) -> np.ndarray:
+        weight = np.ones(len(chunk)) if chunk.weight is None else chunk.weight
+        return np.bincount((count * chunk.lottery(seed)).astype(int), weight * values, count)
+
+    return by_group
+
+
+def _grouped(policy: Policy, log: Rows, truncation: float, seed: int) -> _Groups:
+    by_group = _grouper(log, seed)
 
     def summarise(chunk: Log, chance: np.ndarray, reward: np.ndarray) -> _Groups:
         gain, propensity = chance * reward, chunk.propensities("A guarantee")
-        weight = np.ones(len(chunk)) if chunk.weight is None else chunk.weight
-        group = (count * chunk.lottery(seed)).astype(int)
-        sums = [np.bincount(group, x, count) for x in (weight * gain / propensity, weight, None)]
-        return _Groups(sums[0], sums[1], sums[2], np.sum(gain / np.maximum(propensity, truncation)))
+        truncated = np.sum(gain / np.maximum(propensity, truncation))
+        return _Groups(by_group(chunk, gain / propensity), by_group(chunk, 1), truncated)
 
-    gain, weight, rows, truncated = _summed(policy, log, summarise)
-    return _Groups(gain[rows > 0], weight[rows > 0], rows[rows > 0], truncated)
+    gain, weight, truncated = _summed(policy, log, summarise)
+    return _Groups(gain[weight > 0], weight[weight > 0], truncated)
 
 
 def _summed[T](
@@ -183,5 +192,12 @@ def _mean_at_least(terms: np.ndarray, practice: np.ndarray, risk: float) -> floa
     return float(smoothing_bound(np.log1p(best * terms).mean(), best, nats, count))
 
 
-def _heaviest(log: Rows) -> float:
-    return log.reduce(lambda chunk: np.asarray(chunk.weight).max(initial=0), max)
+def _mean_at_most(terms: np.ndarray, most: float, risk: float) -> float:
+    """The empirical Bernstein bound (Maurer and Pontil, 2009) for terms between 0 and `most`."""
+    nats = np.log(2 / risk) / max(len(terms) - 1, 1e-9)
+    return min(terms.mean() + terms.std() * np.sqrt(2 * nats) + 7 / 3 * most * nats, most)
+
+
+def _heaviest(log: Rows, seed: int) -> float:
+    by_group = _grouper(log, seed)
+    return log.reduce(lambda chunk: by_group(chunk, 1)).max()

@@ -21,7 +21,7 @@ class Certificate:
     rows
         How many rows that bound was computed on.
     logger_value
-        The log's mean reward.
+        The log's mean reward or, if it has times, that of the held-out rows.
     lowest
         The lowest possible reward, and so what `lower` is when there is no guarantee.
     bounds

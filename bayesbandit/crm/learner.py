@@ -22,7 +22,7 @@ from bayesbandit.errors import DataError
 from bayesbandit.inference.checks import Check
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.log import Log
-from bayesbandit.logs.rows import Rows
+from bayesbandit.logs.rows import Rows, require_log
 from bayesbandit.logs.seen import Seen
 from bayesbandit.policies.policy import Policy
 
@@ -118,6 +118,7 @@ class BayesianCRM:
             from the log's `logging_probabilities`, or else from its actions and propensities.
             So it does if the policy has since learned from the log.
         """
+        require_log(log)
         log.head(0).propensities("BayesianCRM")
         if not isinstance(logging_policy, Policy | None):
             raise TypeError(

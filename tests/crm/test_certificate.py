@@ -166,3 +166,29 @@ def test_coverage_with_tuning():
         policy = fit(task.log, seed=seed, strength=None)
         misses += policy.certificate.lower > task.value(policy)
     assert misses <= 15
+
+
+def test_a_few_heavy_users_do_not_break_the_guarantee():
+    """One user in a hundred makes half of the traffic, and rarely plays."""
+    truth, too_high = (0.01 * 500 * 0.1 + 0.99 * 5 * 0.6) / (5 + 4.95), 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        heavy = rng.random(500) < 0.01
+        user = np.repeat(np.arange(500), np.where(heavy, 500, 5))
+        reward = rng.random(len(user)) < np.where(heavy, 0.1, 0.6)[user]
+        log = bb.Log.from_arrays(
+            action=rng.integers(2, size=len(user)), reward=reward, propensity=0.5, user=user
+        )
+        too_high += fit(log, seed=seed, strength=1.0).certificate.lower > truth
+    assert too_high <= 1
+
+
+def test_a_rising_rate_is_not_taken_for_a_lift():
+    rng = np.random.default_rng(0)
+    action, reward = (
+        rng.integers(2, size=20_000),
+        rng.random(20_000) < np.linspace(0.2, 0.3, 20_000),
+    )
+    log = bb.Log.from_arrays(action=action, reward=reward, propensity=0.5, time=np.arange(20_000))
+    certificate = fit(log, strength=1.0).certificate
+    assert log.reward.mean() < certificate.lower < certificate.logger_value
