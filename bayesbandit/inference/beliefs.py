@@ -59,6 +59,7 @@ class Normal:
     link: str
     offset: float = 0.0
     unit: float = 1.0
+    _logistic: tuple[np.ndarray, np.ndarray] | None = None
 
     def mean(self) -> np.ndarray:
         return self._mean_and_variance()[0]
@@ -78,7 +79,8 @@ class Normal:
         if self.link == "identity":
             return score, variance
         if self.link == "logit":
-            return _logistic_moments(score, variance, False)
+            self._logistic = self._logistic or _logistic_moments(score, variance, False)
+            return self._logistic
         mean = inverse_link("log", score + variance / 2)
         return mean, mean**2 * np.expm1(np.minimum(variance, 200))
 

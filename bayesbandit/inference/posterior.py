@@ -74,7 +74,7 @@ class Posterior(ABC):
         """The distribution of each expected reward."""
 
     @abstractmethod
-    def intrinsic_variance(self, x: Encoded) -> np.ndarray:
+    def intrinsic_variance(self, x: Encoded, belief: Belief) -> np.ndarray:
         """The variance that rewards would keep if the parameters were known, over (row, action)."""
 
     @abstractmethod
@@ -156,7 +156,8 @@ class Posterior(ABC):
         posterior, labels, columns = self._for(actions, features)
         parts = []
         for x in posterior.chunks(contexts, self.belief_draws):
-            belief, intrinsic = posterior.belief(x), np.sqrt(posterior.intrinsic_variance(x))
+            belief = posterior.belief(x)
+            intrinsic = np.sqrt(posterior.intrinsic_variance(x, belief))
             ends = belief.quantile(0.025), belief.quantile(0.975)
             parts.append(np.stack([belief.mean(), *ends, belief.sd(), intrinsic])[..., columns])
         names = ("mean", "lower", "upper", "parameter_sd", "intrinsic_sd")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayesbandit.errors import DataError, refuse_rows
+from bayesbandit.inference.beliefs import Belief
 from bayesbandit.inference.checks import Check
 from bayesbandit.inference.posterior import Posterior, Sampler, coordinates
 from bayesbandit.inference.rates import Beta, population
@@ -14,6 +15,7 @@ from bayesbandit.inference.sampling import Trace
 from bayesbandit.inference.weighting import row_weights, tempering
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoded, Encoder
+from bayesbandit.logs.hashing import mix
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.log import Log
 from bayesbandit.logs.rows import Rows
@@ -135,8 +137,7 @@ class BetaPosterior(Posterior):
         both = self.counts.take(self._find(x), axis=1) + self.shape[:, None, None]
         return Beta(both[0], both[1])
 
-    def intrinsic_variance(self, x: Encoded) -> np.ndarray:
-        belief = self.belief(x)
+    def intrinsic_variance(self, x: Encoded, belief: Belief) -> np.ndarray:
         return belief.mean() * (1 - belief.mean()) - belief.sd() ** 2
 
     def sampler(self, draws: int, seed: int | None) -> Sampler:
@@ -179,11 +180,11 @@ class BetaPosterior(Posterior):
         def tally(chunk: Log) -> dict[Cell, np.ndarray]:
             bad, remedy = (chunk.reward != 0) & (chunk.reward != 1), "Linear takes any number."
             refuse_rows(bad, "reward", "is not 0 or 1", remedy, chunk.reward)
-            cells, cell = np.unique(encoder.indicator_codes(chunk), axis=0, return_inverse=True)
+            cells, cell = _distinct(encoder.indicator_codes(chunk))
             _limit(len(cells), size)
             weight = row_weights(chunk, weighting)
             weight = np.ones(len(chunk)) if weight is None else weight
-            places = cell.ravel() * size + chunk.action
+            places = cell * size + chunk.action
             terms = weight * chunk.reward, weight * (1 - chunk.reward), weight**2
             sums = np.array([np.bincount(places, term, len(cells) * size) for term in terms])
             by_cell = sums.reshape(3, len(cells), size).swapaxes(0, 1)
@@ -246,11 +247,9 @@ class BetaPosterior(Posterior):
             return np.array([self.cells.get(tuple(x.matrix.nonzero()[1].tolist()), 0)])
         known = np.ones(len(x.matrix), bool) if x.novel is None else ~x.novel.any(1)
         hot = x.matrix[known].nonzero()[1].reshape(known.sum(), len(self.encoder.columns))
-        cells, cell = np.unique(hot, axis=0, return_inverse=True)
+        cells, cell = _distinct(hot)
         places = np.zeros(len(known), int)
-        places[known] = np.array([self.cells.get(tuple(x), 0) for x in cells.tolist()], int)[
-            cell.ravel()
-        ]
+        places[known] = np.array([self.cells.get(tuple(x), 0) for x in cells.tolist()], int)[cell]
         return places
 
     def _open(self, cells: list[Cell]) -> list[int]:
@@ -273,6 +272,15 @@ class BetaPosterior(Posterior):
             alpha, beta = (self.shape[:, None] + self.counts[:, cell])[..., None]
             rates[place] = np.random.default_rng([seed, cell]).beta(alpha, beta, rates.shape[1:])
         return rates[row, action]
+
+
+def _distinct(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows, and each row's place among them. Hashes sort far faster than rows."""
+    keys = codes.astype(np.uint64) @ mix(np.arange(1, codes.shape[1] + 1, dtype=np.uint64))
+    distinct = np.unique(keys)
+    places, firsts = np.searchsorted(distinct, keys), np.empty(len(distinct), int)
+    firsts[places] = np.arange(len(keys))
+    return codes[firsts], places
 
 
 def _limit(cells: int, actions: int) -> None:

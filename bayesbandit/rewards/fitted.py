@@ -148,23 +148,21 @@ class RegressionPosterior(Posterior):
         belief = self.parts[""].belief(x)
         return Gated(self.parts["gate_"].belief(x), belief) if len(self.parts) > 1 else belief
 
-    def intrinsic_variance(self, x: Encoded) -> np.ndarray:
-        def moments(prefix: str) -> tuple[np.ndarray, np.ndarray, Any]:
-            gaussian = self.parts[prefix]
-            if self.trace is None:
-                belief: Belief = gaussian.belief(x)
-                noise = gaussian.unit * gaussian.noise
-            else:
-                belief = Draws(self._sampled[prefix].means(x))
+    def intrinsic_variance(self, x: Encoded, belief: Belief) -> np.ndarray:
+        def moments(prefix: str, belief: Belief) -> tuple[np.ndarray, np.ndarray, Any]:
+            gaussian, mean = self.parts[prefix], belief.mean()
+            square, noise = mean**2 + belief.sd() ** 2, gaussian.unit * gaussian.noise
+            if self.trace is not None:
                 noise = np.sqrt(np.mean(self._sampled[prefix].noise ** 2))
-            mean = belief.mean()
-            square = mean**2 + belief.sd() ** 2
             return mean, square, np.maximum(gaussian.likelihood.variance(mean, square, noise), 0)
 
-        _, square, variance = moments("")
         if "gate_" not in self.parts:
-            return variance
-        chance, _, gate = moments("gate_")
+            return moments("", belief)[2]
+        if isinstance(belief, Gated):
+            parts: list[Belief] = [belief.chance, belief.amount]
+        else:
+            parts = [Draws(drawn.means(x)) for drawn in self._sampled.values()]
+        (chance, _, gate), (_, square, variance) = map(moments, self.parts, parts)
         return chance * variance + gate * square
 
     def sampler(self, draws: int, seed: int | None) -> Sampler:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesbandit import storage
 from bayesbandit.errors import DataError
-from bayesbandit.inference.beliefs import Draws
+from bayesbandit.inference.beliefs import Belief, Draws
 from bayesbandit.inference.checks import Check
 from bayesbandit.inference.posterior import Posterior, Sampler
 from bayesbandit.logs.context import Context
@@ -79,7 +79,7 @@ class CustomPosterior(Posterior):
     def belief(self, x: Encoded) -> Draws:
         return Draws(self._fit.program.expected(self._fit.layout, self._fit.coefs, x.matrix))
 
-    def intrinsic_variance(self, x: Encoded) -> np.ndarray:
+    def intrinsic_variance(self, x: Encoded, belief: Belief) -> np.ndarray:
         fit, pairs = self._fit, Batch.pairs(x.matrix, len(self.actions))
         variance = fit.program.run(fit.program.variance, fit.layout, fit.coefs, pairs).mean(0)
         return np.broadcast_to(variance, pairs.action.shape).reshape(-1, len(self.actions))
