@@ -208,20 +208,24 @@ class Encoder:
 
         It is an array if the values are the features as they stand, and otherwise a list.
         """
-        if type(x) is np.ndarray and x.shape == self._plain_shape and x.dtype.kind in "biuf":
-            row = x.astype(np.float64)
-            if row.dot(row) < LARGEST * LARGEST:
-                return row
         if not self.columns:
             return []
+        values = x if type(x) is np.ndarray else self._ordered(x)
+        if self._plain_shape is not None:
+            try:
+                row = np.array(values, np.float64)
+                if row.shape == self._plain_shape and row.dot(row) < LARGEST * LARGEST:
+                    return row
+            except (TypeError, ValueError, OverflowError):
+                pass  # `encode_row` will name the column.
+        return self._ordered(values)
+
+    def _ordered(self, x: Any) -> list[Any]:
         if hasattr(x, "iloc") and x.ndim == 1:
-            names = x.index.tolist()
-            x = (
-                x.tolist()
-                if self._by_position(names)
-                else dict(zip(names, x.tolist(), strict=True))
-            )
-        if isinstance(x, Mapping):
+            names, x = np.asarray(x.index.array).tolist(), x.tolist()
+            if tuple(names) != self.columns and not self._by_position(names):
+                x = dict(zip(names, x, strict=True))
+        if isinstance(x, (dict, Mapping)):  # A dict is the quicker check.
             named = x if self.columns[0] in x else {str(key): x[key] for key in x}
             try:
                 return [named[name] for name in self.columns]

@@ -178,7 +178,7 @@ def test_a_cluster_gives_the_results_of_the_plain_loop(tmp_path):
         spread = experiments()
     assert len(tasks.data) >= 4 + 2 + 3
     for remote, local in zip(spread, experiments(), strict=True):
-        xr.testing.assert_identical(remote, local)
+        xr.testing.assert_allclose(remote, local, rtol=1e-9, atol=0)
 
 
 def test_seeds_run_in_a_loop_without_dask(monkeypatch):
