@@ -18,8 +18,8 @@ def clicks(rng, rows, rate, actions=10, features=5):
         size=(features + 1, 1)
     )
     x, action = rng.normal(size=(rows, features)), rng.integers(actions, size=rows)
-    scores = np.log(rate / (1 - rate)) - 0.5 + (weights[0] - weights[0].mean() + x @ weights[1:])
-    reward = rng.random(rows) < expit(scores[np.arange(rows), action])
+    scores = (weights[0] - weights[0].mean())[action] + (x * weights[1:].T[action]).sum(1)
+    reward = rng.random(rows) < expit(np.log(rate / (1 - rate)) - 0.5 + scores)
     return bb.Log.from_arrays(context=x, action=action, reward=reward, propensity=1 / actions)
 
 

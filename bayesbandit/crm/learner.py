@@ -76,7 +76,7 @@ class BayesianCRM:
     strength: float | None = None
     sharpness: float | None = None
     centres: int = 0
-    holdout: float = 0.2
+    holdout: float = 0.1
     level: float = 0.95
     truncation: float | None = None
     baseline: float | None = None

@@ -41,7 +41,7 @@ class _Stop(NamedTuple):
 
 
 def tune(problem: Problem, sharpnesses: Sequence[float]) -> Choice:
-    """The best settings, as sharp as a clear lift allows; with no clear lift, the safest."""
+    """The best settings, made decisive if their lift is clear; with no clear lift, the safest."""
     stops = list(_path(problem, problem.centre, sharpnesses))
     if problem.centre.any():
         # A prior at a poor logger does harm. The uniform one is followed for as long as it leads.
@@ -50,9 +50,9 @@ def tune(problem: Problem, sharpnesses: Sequence[float]) -> Choice:
             stops.append(stop)
             if stop.score <= max(leaders[: step + 1]):
                 break
-    clear = [x for x in max(stops, key=lambda stop: stop.score).choices if x.assured > 0]
-    if clear:
-        return clear[-1]
+    best = max(stops, key=lambda stop: stop.score).choices
+    if any(x.assured > 0 for x in best):  # Sharpening widens the error more than it risks the lift.
+        return [x for x in best if x.lift > 0][-1]
     return max((x for stop in stops for x in stop.choices), key=lambda x: x.assured)
 
 

@@ -56,19 +56,19 @@ def test_the_guarantee_clears_the_logger_and_is_below_the_truth():
     assert TASK.log.reward.mean() == pytest.approx(certificate.logger_value)
     assert certificate.logger_value < certificate.lower < TASK.value(policy)
     assert certificate.lower == max(certificate.bounds.values())
-    assert (certificate.rows, certificate.kl, certificate.clears_logger) == (800, 0, True)
+    assert (certificate.rows, certificate.kl, certificate.clears_logger) == (400, 0, True)
 
 
 def test_the_latest_rewards_are_held_out_and_have_no_part_in_the_policy():
     log, reward = replace(TASK.log, time=-np.arange(4_000)), TASK.log.reward
-    flipped = replace(log, reward=np.where(np.arange(4_000) < 800, 1 - reward, reward))
+    flipped = replace(log, reward=np.where(np.arange(4_000) < 400, 1 - reward, reward))
     first, second = (fit(log, strength=None, centres=5) for log in (log, flipped))
     np.testing.assert_array_equal(first.draws, second.draws)
     assert first.certificate.lower != second.certificate.lower
 
 
 def test_one_timestamp_for_all_rows_still_gives_a_guarantee():
-    assert fit(replace(TASK.log, time=np.zeros(4_000, int))).certificate.rows == 800
+    assert fit(replace(TASK.log, time=np.zeros(4_000, int))).certificate.rows == 400
 
 
 def test_a_logger_that_has_learned_from_the_log_is_not_the_prior():
