@@ -43,7 +43,8 @@ def test_gradients_match_finite_differences(objective):
 def test_pm_fit_reaches_the_same_posterior(monkeypatch):
     import pymc as pm
 
-    monkeypatch.setattr("bayesbandit.crm.variational.MOST_PAIRS", 128)  # Less Monte Carlo error.
+    monkeypatch.setattr("bayesbandit.crm.variational.MOST_PAIRS", 512)  # Less Monte Carlo error.
+    monkeypatch.setattr("bayesbandit.crm.variational.NOISE_CELLS", 2**20)
     policy = bb.BayesianCRM(strength=0.01, sharpness=0.5).fit(described(), TASK.logger, seed=0)
     ours = policy.gaussians
     path = []
