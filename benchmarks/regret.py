@@ -41,8 +41,8 @@ def regret(name, make, problem):
     return float(np.mean(totals))
 
 
-def main(players, groups=(w.STANDARD, w.HELD_OUT)):
-    for problems in groups:
+def main(players):
+    for problems in (w.STANDARD, w.HELD_OUT):
         found = {}
 
         def rows(problems=problems, found=found):
