@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from bayesbandit.crm.kernel import Kernel
 from bayesbandit.errors import DataError
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.log import Log
-from bayesbandit.logs.rows import Rows, add
+from bayesbandit.logs.rows import Rows
 
 BLOCK_CELLS = 2**20  # Rows times columns worked on at once.
 COVARIANCE_ROWS = 8_000
@@ -125,9 +124,7 @@ def block_rows(log: Log, basis: Basis, columns: int = 0) -> int:
 
 def blockwise[T](log: Rows, basis: Basis, summarise: Callable[[Log], T]) -> T:
     """Add up summaries of blocks whose features are small enough to hold."""
-    return log.reduce(
-        lambda part: reduce(add, map(summarise, part.chunks(block_rows(part, basis))))
-    )
+    return log.reduce_chunks(block_rows(log.head(0), basis), summarise)
 
 
 def _sampler(share: float, seed: int) -> Callable[[Log], np.ndarray]:

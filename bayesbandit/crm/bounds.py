@@ -7,7 +7,6 @@ moment behind the bound is the same for one draw, and by Jensen's inequality cov
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ import numpy as np
 from bayesbandit.crm.certificate import Certificate
 from bayesbandit.crm.problem import Rewards
 from bayesbandit.logs.log import Log
-from bayesbandit.logs.rows import Rows, add
+from bayesbandit.logs.rows import Rows
 from bayesbandit.policies.policy import Policy
 
 GROUPS = 2**16
@@ -180,7 +179,7 @@ def _summed[T](
         chance[paid] = chances[np.arange(len(paid)), chunk.action[paid]]
         return summarise(chunk, chance, (chunk.reward - low) / (high - low))
 
-    return log.reduce(lambda part: reduce(add, map(scored, part.chunks(2**14))))
+    return log.reduce_chunks(2**14, scored)
 
 
 def _mean_at_least(terms: np.ndarray, practice: np.ndarray, risk: float) -> float:

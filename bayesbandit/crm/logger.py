@@ -34,7 +34,7 @@ def has_learned_from(logger: Policy, log: Rows) -> bool:
         now = chances(chunk)[np.arange(len(chunk)), chunk.action]
         return int(np.sum(~np.isclose(now, chunk.propensities("A prior"), 1e-3, 1e-4)))
 
-    return log.reduce(lambda part: sum(map(changed, part.chunks(2**14)))) > 0
+    return log.reduce_chunks(2**14, changed) > 0
 
 
 def exact_weights(

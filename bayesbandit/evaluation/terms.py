@@ -74,6 +74,4 @@ def passes[T](log: Rows, width: int, make: Callable[[Log], T]) -> Pass[T]:
     if isinstance(log, Log):
         made = [make(chunk) for chunk in log.chunks(rows)]
         return lambda summarise: functools.reduce(add, map(summarise, made))
-    return lambda summarise: log.reduce(
-        lambda part: functools.reduce(add, (summarise(make(c)) for c in part.chunks(rows)))
-    )
+    return lambda summarise: log.reduce_chunks(rows, lambda chunk: summarise(make(chunk)))

@@ -3,6 +3,7 @@
 A computation is a summary of one chunk plus a merge, and runs on either kind through `reduce`.
 """
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -61,6 +62,14 @@ class Rows(ABC):
     @abstractmethod
     def in_memory(self, purpose: str, alternative: str) -> "Log":
         """This log if it is in memory, else a `DataError` that names the alternative."""
+
+    def reduce_chunks[T](
+        self, rows: int, summarise: "Callable[[Log], T]", merge: Callable[[T, T], T] = add
+    ) -> T:
+        """As `reduce`, but `summarise` is given at most `rows` rows at a time."""
+        return self.reduce(
+            lambda part: functools.reduce(merge, map(summarise, part.chunks(rows))), merge
+        )
 
     def split(
         self,
