@@ -1,8 +1,9 @@
 """Bayesian CRM beside its paper and Open Bandit Pipeline's IPWLearner.
 
-    python -m benchmarks.crm [--trials N] [speed paper defaults nonlinear actions tabular coverage]
+    python -m benchmarks.crm [--trials N] [PART ...]
 
-With no part named it runs `speed`. IPWLearner runs in the interpreter that $OBP_PYTHON names.
+The parts are speed (the default), paper, defaults, nonlinear, actions, tabular, coverage and
+learning. IPWLearner runs in the interpreter that $OBP_PYTHON names.
 """
 
 from benchmarks.timing import seconds, table  # isort: skip
@@ -16,7 +17,7 @@ import tracemalloc
 import numpy as np
 
 import bayesbandit as bb
-from benchmarks.crm_worlds import labelled, many_actions, tabular
+from benchmarks.crm_worlds import chased, labelled, many_actions, tabular
 from benchmarks.datasets import fashion_mnist
 
 PUBLISHED = {
@@ -201,8 +202,22 @@ def coverage(trials):
     table(header, (row(*case) for case in cases))
 
 
+def learning(trials):
+    """Certificates under a logger that learns, where every policy is worth 0.5."""
+
+    def row(users, timed):
+        logs = (chased(seed, users=users, timed=timed) for seed in range(8 * trials))
+        lower = np.array([bb.BayesianCRM().fit(x, seed=0).certificate.lower for x in logs])
+        return users or "", timed, len(lower), int(np.sum(lower > 0.5)), lower.mean()
+
+    header = ["Users", "Time column", "Logs", "Too high", "Guarantee"]
+    table(header, (row(users, timed) for users in (None, 5_000) for timed in (False, True)))
+
+
 if __name__ == "__main__":
-    parts = {x.__name__: x for x in (speed, paper, defaults, nonlinear, actions, coverage)}
+    parts = {
+        x.__name__: x for x in (speed, paper, defaults, nonlinear, actions, coverage, learning)
+    }
     parts["tabular"] = small
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=list(parts))

@@ -75,3 +75,29 @@ def many_actions(seed, rows=3_000):
     y, cut = rng.integers(100, size=rows + 3_500), rows + 500
     x = rng.normal(size=(100, 40))[y] * 0.6 + rng.normal(size=(len(y), 40))
     return labelled(x[:cut], y[:cut], x[cut:], y[cut:], 500, seed, penalty=10)
+
+
+def chased(seed, rows=1_500, segments=150, users=None, timed=False):
+    """A log, in time order, of a logger that repeats whatever last paid in each segment.
+
+    Each of the five actions pays half the time, so every policy is worth 0.5. The propensities
+    give away earlier rewards, which is the worst case for a certificate.
+    """
+    rng, liked = np.random.default_rng(seed), np.full(segments, -1)
+    segment, paid = rng.integers(segments, size=rows), rng.random(rows) < 0.5
+    action, chances = np.zeros(rows, int), np.full((rows, 5), 0.2)
+    for row, place in enumerate(segment):
+        if liked[place] >= 0:
+            chances[row] = 0.1 + 0.5 * (np.arange(5) == liked[place])
+        action[row] = rng.choice(5, p=chances[row])
+        if paid[row]:
+            liked[place] = action[row]
+    return bb.Log.from_arrays(
+        context=np.eye(segments)[segment],
+        action=action,
+        reward=paid,
+        propensity=chances[np.arange(rows), action],
+        logging_probabilities=chances,
+        user=None if users is None else rng.integers(users, size=rows),
+        time=np.arange(rows) if timed else None,
+    )

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesbandit.crm.certificate import Certificate
+from bayesbandit.crm.holdout import Held
 from bayesbandit.crm.problem import Rewards
 from bayesbandit.logs.log import Log
 from bayesbandit.logs.rows import Rows
@@ -31,8 +32,7 @@ class Bound(NamedTuple):
 def certify(
     policy: Policy,
     log: Rows,
-    learning: Rows,
-    held: Rows | None,
+    held: list[Held],
     kl: float | None,
     truncation: float,
     level: float,
@@ -40,7 +40,8 @@ def certify(
 ) -> Certificate:
     """The tightest of the bounds that apply, which share the risk between them.
 
-    `kl` is None unless the prior was fixed before the log.
+    `kl` is None unless the prior was fixed before the log. Of the `held` sets the worst counts,
+    which is too high only if all are, and so costs no risk.
     """
     low, high = log.reward_range or (-np.inf, np.inf)
     blank = Certificate(float(low), float(level), "none", 0.0, 0, Rewards.of(log).mean, float(low))
@@ -49,20 +50,22 @@ def certify(
     if log.reward_range is None:
         return blank.void("the rewards have no stated range; give the log a `reward_range`")
     kl = kl if independent_rows(log) else None
-    if held is None and kl is None:
+    if not held and kl is None:
         return blank.void("no rows were held out")
 
-    bounds, risk = [], (1 - level) / ((held is not None) + (kl is not None))
-    if held is not None:
-        bounds += held_out_bounds(policy, held, learning, truncation, risk, seed)
+    bounds: list[Bound] = []
+    risk = (1 - level) / (bool(held) + (kl is not None))
+    if held:
+        each = [(x.rows, held_out_bounds(policy, *x, truncation, risk, seed)) for x in held]
+        worst, bounds = min(each, key=lambda pair: max(x.lower for x in pair[1]))
+        if log.head(0).time is not None:  # Rates drift: compare like with like.
+            blank = replace(blank, logger_value=Rewards.of(worst).mean)
     if kl is not None:
         bounds += whole_log_bounds(policy, log, truncation, kl, risk)
     lowers = {x.name: float(low + (high - low) * max(x.lower, 0)) for x in bounds}
     best = max(bounds, key=lambda x: x.lower)
     reason = "" if best.lower > 0 else "the bound is vacuous on so few rewarded rows"
     found = replace(blank, bound=best.name, kl=best.kl, rows=best.rows, reason=reason)
-    if held is not None and log.head(0).time is not None:  # Rates drift: compare like with like.
-        found = replace(found, logger_value=Rewards.of(held).mean)
     return replace(found, lower=lowers[best.name], bounds=lowers)
 
 

@@ -1,7 +1,6 @@
 """`BayesianCRM`: from a log to a policy and its certificate."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -12,13 +11,13 @@ from bayesbandit.crm import variational
 from bayesbandit.crm.basis import MAX_WHITENED, fit_basis, raw_basis
 from bayesbandit.crm.bounds import certify
 from bayesbandit.crm.gaussians import Gaussians
-from bayesbandit.crm.logger import has_learned_from
+from bayesbandit.crm.holdout import hold_out
+from bayesbandit.crm.logger import has_learned_from, stood_still
 from bayesbandit.crm.objectives import OBJECTIVES
 from bayesbandit.crm.optimiser import by_action
 from bayesbandit.crm.policy import MixedLogitPolicy
 from bayesbandit.crm.problem import Problem
 from bayesbandit.crm.tuning import SHARPNESSES, Choice, tune
-from bayesbandit.errors import DataError
 from bayesbandit.inference.checks import Check
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.log import Log
@@ -51,8 +50,8 @@ class BayesianCRM:
     centres
         Adds up to this many non-linear features: similarities to cluster centres of the context.
     holdout
-        The share kept back for the certificate: of users if the log has them, else the latest
-        rows if it has times, else rows at random.
+        The share kept back for the certificate: the latest rows, as the logger may have been
+        learning, and as many of the users if the log has them.
     level
         The certificate's confidence.
     truncation
@@ -126,10 +125,11 @@ class BayesianCRM:
                 "Wrap weights in `SoftmaxPolicy`; give probabilities to the log as "
                 "`logging_probabilities`."
             )
-        leaks = logging_policy is not None and has_learned_from(logging_policy, log)
+        steady = stood_still(logging_policy, log)
+        leaks = logging_policy is not None and has_learned_from(logging_policy, log, steady)
         logger, rng = None if leaks else logging_policy, np.random.default_rng(seed)
         key = int(rng.integers(2**62))
-        learning, held = self._split(log, key)
+        learning, held = hold_out(log, self.holdout, steady, key)
         problem = self._problem(learning, logger, key)
         choice = self._choose(problem)
         gaussians, history = self._posterior(problem, choice)
@@ -152,31 +152,17 @@ class BayesianCRM:
 
         kl = self._divergence(problem, gaussians.log_ratio(draws))
         truncation = problem.gains.truncation
-        policy._certificate = certify(
-            policy, log, learning, held, kl, truncation, self.level, key + 1
-        )
+        policy._certificate = certify(policy, log, held, kl, truncation, self.level, key + 1)
         policy.checks = _checks(history, choice, problem.gains.unit, leaks)
         if self.objective in ("variational", "ips-lpr") and isinstance(log, Log):
 
             def rows() -> dict[str, Any]:
                 """Set up again when asked for, so that the policy keeps no copy of the rows."""
-                again = self._problem(self._split(log, key)[0], logger, key)
+                again = self._problem(hold_out(log, self.holdout, steady, key)[0], logger, key)
                 return variational.potential(again.sample(), gaussians.prior_sd, choice.strength)
 
             policy._rows = rows
         return policy
-
-    def _split(self, log: Rows, key: int) -> tuple[Rows, Rows | None]:
-        """Rows to learn from, and rows to certify on unless there are too few to split.
-
-        A logger that adapts passes a row's reward on to later rows, so the latest are held out.
-        """
-        timed = log.head(0).time is not None and log.head(0).user is None
-        if self.holdout:
-            for by in ("time", None) if timed else (None,):
-                with suppress(DataError):
-                    return log.split(self.holdout, by=by, seed=key)
-        return log, None
 
     def _problem(self, log: Rows, logger: Policy | None, key: int) -> Problem:
         encoder, objective = Encoder.fit(log), OBJECTIVES[self.objective]

@@ -1,6 +1,6 @@
 """The logging policy as softmax weights: given, imitated, or learned from the log."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -19,22 +19,34 @@ from bayesbandit.policies.softmax import SoftmaxPolicy
 STEPS = 20
 
 
-def has_learned_from(logger: Policy, log: Rows) -> bool:
+def has_learned_from(logger: Policy, log: Rows, steady: bool) -> bool:
     """Whether the policy may know the log's rewards, which would leak into the certificate.
 
-    One that learns online is cleared only if it still gives the propensities that were logged.
+    One that learns online is cleared only if it is `steady`, as `stood_still` finds.
     """
-    if logger.seen.overlap(log):
-        return True
-    if type(logger)._learn is Policy._learn:
-        return False
-    chances = _chances(logger, log)
+    return bool(logger.seen.overlap(log)) or (_learns(logger) and not steady)
+
+
+def _learns(logger: Policy | None) -> bool:
+    return logger is not None and type(logger)._learn is not Policy._learn
+
+
+def stood_still(logger: Policy | None, log: Rows) -> bool:
+    """Whether this policy, or without one the uniform policy, gives every logged propensity."""
 
     def changed(chunk: Log) -> int:
-        now = chances(chunk)[np.arange(len(chunk)), chunk.action]
+        if logger is not None:
+            now = _chances(logger, chunk)(chunk)[np.arange(len(chunk)), chunk.action]
+        else:
+            now = 1 / (len(chunk.actions) if chunk.available is None else chunk.available.sum(1))
         return int(np.sum(~np.isclose(now, chunk.propensities("A prior"), 1e-3, 1e-4)))
 
-    return log.reduce_chunks(2**14, changed) > 0
+    try:
+        return not log.reduce_chunks(2**14, changed)
+    except DataError:  # A fixed policy need not score these rows: its weights may be all we use.
+        if _learns(logger):
+            raise
+        return False
 
 
 def exact_weights(
@@ -70,7 +82,9 @@ def _chances(logger: Policy, log: Rows) -> Callable[[Log], np.ndarray]:
     return lambda chunk: logger.probability_matrix(chunk)[:, columns] * (columns >= 0)
 
 
-def learned_weights(batches: Batches, weight: float) -> np.ndarray:
+def learned_weights(
+    batches: Batches, weight: float, folds: Collection[int] = EVERY_FOLD
+) -> np.ndarray:
     """The softmax nearest to the logger's distribution or, failing that, to its propensities.
 
     A logged action's propensity says far more about the logger than the bare choice does.
@@ -90,7 +104,9 @@ def learned_weights(batches: Batches, weight: float) -> np.ndarray:
             return value, batch.pull_back(chances * target.sum(0) - target)
 
         known = batches.target is not None
-        value, gradient = batches.sum(cross_entropy) if known else logits.total(misfit, weights)
+        value, gradient = (
+            batches.sum(cross_entropy, folds) if known else logits.total(misfit, weights, folds)
+        )
         return value / weight, gradient / weight
 
     return minimise(loss, start, start, 0.1 / len(batches.log), STEPS).weights

@@ -1,6 +1,6 @@
 """An objective set up on a log: its features, its rewards and the centre of its prior."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -19,6 +19,7 @@ from bayesbandit.logs.rows import Rows
 from bayesbandit.policies.policy import Policy
 
 LARGE = 2e7  # From this many products in one pass over the rows, passes are rationed.
+AMPLE = 4  # Rows for each weight, from which a learned logger no longer fits its own rows best.
 WARM_STRENGTH = 1e-4
 SHARING = 3.0  # How much further a shared weight moves the logits than an action's own.
 
@@ -54,6 +55,8 @@ class Problem:
         The terms that candidates are compared by.
     centre
         The prior's mean: the logger's weights, or zero.
+    centre_from
+        The centre that some of the folds would give, or None if it would be much the same.
     centre_is_given
         Whether the centre owes nothing to the rows.
     one_sided
@@ -67,6 +70,7 @@ class Problem:
     gains: Gains
     judge: Gains
     centre: np.ndarray
+    centre_from: Callable[[Collection[int]], np.ndarray] | None
     centre_is_given: bool
     one_sided: bool
     components: tuple[str, ...]
@@ -91,17 +95,24 @@ class Problem:
 
         needed = None if baseline != gains.baseline else lambda chunk: chunk.reward != baseline
         logits = Logits(Batches(log, basis, seed, needed=needed), shared)
-        centre, given = np.zeros(logits.shape), True
+        centre, centre_from, given = np.zeros(logits.shape), None, True
         if objective.follows_logger:
             exact = logger.exact_weights(policy, log, basis.encoder)
             given, target = exact is not None, logger.distribution(policy, log)
             batches = Batches(log, basis, seed, target) if target or needed else logits.batches
-            centre[:, : len(shared)] = (
-                basis.express(*exact) if exact else logger.learned_weights(batches, rewards.weight)
-            )
+            padding = [(0, 0), (0, len(traits))]
+
+            def learned(folds: Collection[int]) -> np.ndarray:
+                return np.pad(logger.learned_weights(batches, rewards.weight, folds), padding)
+
+            centre = np.pad(basis.express(*exact), padding) if exact else learned(EVERY_FOLD)
+            if not target and len(log) < AMPLE * basis.width * len(shared):
+                centre_from = learned
         components = (*map(text, log.actions), *(f"shared: {name}" for name in traits))
         one_sided = gains.baseline <= rewards.least
-        return cls(logits, objective, gains, judge, centre, given, one_sided, components)
+        return cls(
+            logits, objective, gains, judge, centre, centre_from, given, one_sided, components
+        )
 
     @property
     def large(self) -> bool:

@@ -1,11 +1,12 @@
 """Choosing the prior's strength and centre, and the policy's sharpness, by cross-validation."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesbandit.crm.batches import EVERY_FOLD, Batch
+from bayesbandit.crm.batches import EVERY_FOLD, FOLDS, Batch
 from bayesbandit.crm.optimiser import by_action
 from bayesbandit.crm.problem import Problem
 from bayesbandit.progress import progress
@@ -13,6 +14,9 @@ from bayesbandit.progress import progress
 SHARPNESSES = tuple(2.0**power for power in range(12))
 PATH = tuple(1024 / 4**step for step in range(8))  # Strengths, times the number of rows.
 PATH_STEPS = 8
+VALIDATED = (
+    4_000  # Where passes are dear, only enough folds are fitted to validate on so many rows.
+)
 DECISIVE = 0.97  # Sharpening stops once the favourite action has this probability on average.
 TOLL = 0.2  # Standard errors of lift that each step to a weaker prior has to earn.
 CLEAR = 2.0  # Standard errors from which a lift counts as found.
@@ -59,11 +63,16 @@ def tune(problem: Problem, sharpnesses: Sequence[float]) -> Choice:
 def _path(problem: Problem, centre: np.ndarray, sharpnesses: Sequence[float]) -> Iterator[_Stop]:
     """From strong to weak priors, each fit starting where the last one ended."""
     strengths = problem.objective.strengths or [x / problem.sample().rows for x in PATH]
-    fits, best = dict.fromkeys(EVERY_FOLD[:1] if problem.large else EVERY_FOLD, centre), -np.inf
+    folds = math.ceil(FOLDS * VALIDATED / problem.sample().rows) if problem.large else FOLDS
+    others = {fold: [x for x in EVERY_FOLD if x != fold] for fold in EVERY_FOLD[:folds]}
+    # A centre that has seen a fold's propensities would look better there than it is.
+    refit = problem.centre_from if centre is problem.centre else None
+    centres = {fold: refit(others[fold]) if refit else centre for fold in others}
+    fits, best = dict(centres), -np.inf
     for step, strength in enumerate(progress(strengths, "Tuning")):
         for fold, start in fits.items():
-            others = [other for other in EVERY_FOLD if other != fold]
-            fits[fold] = problem.solve(start, centre, strength, PATH_STEPS, others).weights
+            fit = problem.solve(start, centres[fold], strength, PATH_STEPS, others[fold])
+            fits[fold] = fit.weights
         start, choices = np.mean(list(fits.values()), axis=0), []
         for sharpness, lift, error, top in zip(
             sharpnesses, *_validate(problem, fits, sharpnesses), strict=True

@@ -80,6 +80,12 @@ def test_the_logging_prior_wins_where_actions_are_many():
     assert ours > max(others) + 0.15
 
 
+def test_a_learned_logger_is_improved_on_where_actions_are_many():
+    """With fewer rows than weights, the learned logger's argmax is worth only 0.42."""
+    task = many_actions(seed=2)
+    assert task.value(fit(task.log)) > task.argmax_value(task.logger) - 0.01 > 0.44
+
+
 def test_defaults_beat_a_weighted_classifier():
     gaps = []
     for seed, logger in enumerate(["uniform", "unrelated", "opposed", "aligned", "good"]):
