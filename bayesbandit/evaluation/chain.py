@@ -48,16 +48,14 @@ def draw_odds(
     anchors = np.where(abs(logit(usual) + trend) < abs(logit(usual)), trend, 0) + logit(usual)
     jumps, fresh = 1 - (1 - JUMP) ** gaps, _fresh(expit(anchors)[:, None], edges)
 
-    walks, evidence = [], []
-    for follow, rise, prior in WALKS:
-        shifts = follow * np.diff(trend, prepend=0) + rise * np.minimum(gaps, 2)
-        moves, log_evidence = _backward(
-            sources + shifts[:, None], scales, jumps, fresh, edges, likelihood
-        )
-        walks.append(moves)
+    walks, evidence = np.empty((len(WALKS), len(mean), CELLS, CELLS)), []
+    slopes = np.diff(trend, prepend=0)
+    for moves, (follow, rise, prior) in zip(walks, WALKS, strict=True):
+        shifted = sources + (follow * slopes + rise * np.minimum(gaps, 2))[:, None]
+        log_evidence = _backward(moves, shifted, scales, jumps, fresh, edges, likelihood)
         evidence.append(log_evidence + np.log(prior))
     chosen = np.searchsorted(np.cumsum(softmax(evidence))[:-1], rng.random(draws))
-    return _forward(np.stack(walks), chosen, edges, rng.random((len(mean), draws)))
+    return _forward(walks, chosen, edges, rng.random((len(mean), draws)))
 
 
 def _fresh(usual: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -85,15 +83,15 @@ def _grid(mean: np.ndarray, trials: np.ndarray, usual: float) -> np.ndarray:
 
 @jit
 def _backward(
+    moves: np.ndarray,
     sources: np.ndarray,
     scales: np.ndarray,
     jumps: np.ndarray,
     fresh: np.ndarray,
     edges: np.ndarray,
     likelihood: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Each move's cumulative odds given the data, over (octave, from, to), and the log evidence."""
-    moves = np.empty((len(edges), CELLS, CELLS))
+) -> float:
+    """The log evidence. Fills `moves` with cumulative posterior odds, over (octave, from, to)."""
     ahead, below, log_evidence = np.ones(CELLS), np.empty(CELLS + 1), 0.0
     for octave in range(len(edges) - 1, -1, -1):
         worth, jump = ahead * likelihood[octave], jumps[octave]
@@ -109,7 +107,7 @@ def _backward(
             ahead[source] = total
         log_evidence += np.log(ahead.max())
         ahead /= ahead.max()
-    return moves, log_evidence
+    return log_evidence
 
 
 @jit

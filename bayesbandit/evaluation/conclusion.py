@@ -9,6 +9,7 @@ import pandas as pd
 from bayesbandit.evaluation import headline, overlap
 from bayesbandit.evaluation.baseline import CHANCE, Baseline
 from bayesbandit.evaluation.intervals import Estimate, jeffreys, quantiles
+from bayesbandit.evaluation.octaves import Octaves
 from bayesbandit.evaluation.result import Evaluation
 from bayesbandit.evaluation.survey import Logger, Surveyed, Target
 from bayesbandit.evaluation.terms import Pass
@@ -98,20 +99,27 @@ class Study:
         """Each target's evaluation, with its table of `estimates` still empty."""
         return list(map(self._conclude, self.targets))
 
-    def _conclude(self, target: Target) -> Evaluation:
-        baseline, outside, level = self.baseline, self.unsupported(target), self.settings.level
-        sampling = self.settings.draws, self.settings.seed, (self.unknown(target), 0.0)
-        values = headline.draw(target.weights, baseline, 1, *sampling).clip(*baseline.range)
-        lifts = headline.draw(target.changes, baseline, 0, *sampling).clip(
-            -baseline.span, baseline.span
-        )
-        lift, (_, lower, upper) = quantiles(lifts, level), quantiles(values, level)
+    def value(self, target: Target) -> tuple[np.ndarray, float, float]:
+        """Posterior draws of the target's value, and the ends of its interval."""
+        baseline = self.baseline
+        values = self._draw(target, target.weights, 1).clip(*baseline.range)
+        _, lower, upper = quantiles(values, self.settings.level)
 
         # Quantiles never reach an end of the range, which is plausible if every reward lies there.
         side, (low, high) = target.weights.positive, baseline.range
         lower = low if np.allclose(side.ur, low * side.u, rtol=1e-12, atol=0) else lower
         upper = high if np.allclose(side.ur, high * side.u, rtol=1e-12, atol=0) else upper
+        return values, lower, upper
 
+    def _draw(self, target: Target, octaves: Octaves, expected: float) -> np.ndarray:
+        sampling = self.settings.draws, self.settings.seed, (self.unknown(target), 0.0)
+        return headline.draw(octaves, self.baseline, expected, *sampling)
+
+    def _conclude(self, target: Target) -> Evaluation:
+        baseline, outside, level = self.baseline, self.unsupported(target), self.settings.level
+        values, lower, upper = self.value(target)
+        lifts = self._draw(target, target.changes, 0).clip(-baseline.span, baseline.span)
+        lift = quantiles(lifts, level)
         found = overlap.diagnose(
             target.weights, target.largest, outside, baseline, bool(self.choices)
         )
@@ -127,7 +135,7 @@ class Study:
             logger=jeffreys(baseline.mean, noise, rows, 0, baseline, level),
             draws=values,
             lift_draws=lifts,
-            estimates=table({}),
+            estimates=_NO_ESTIMATES.copy(),
             tuning={},
             overlap=found,
             checks=overlap.checks(found, target.weights, baseline),
@@ -142,3 +150,6 @@ class Study:
 def table(estimates: dict[str, Estimate]) -> pd.DataFrame:
     index = pd.Index(list(estimates), name="estimator")
     return pd.DataFrame(list(estimates.values()), index, list(Estimate._fields))
+
+
+_NO_ESTIMATES = table({})

@@ -6,11 +6,12 @@ is shared out among octaves of weight by a Bayesian bootstrap; `chain` gives eac
 """
 
 import numpy as np
-from scipy.special import expit, log_ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtri_exp
 
 from bayesbandit.evaluation.baseline import CHANCE, Baseline
 from bayesbandit.evaluation.chain import draw_odds
 from bayesbandit.evaluation.octaves import Octaves, Side
+from bayesbandit.jit import jit
 
 CAUTION = 1.15  # Variances are inflated by this, since rewards are only roughly coin flips.
 LEAN = 0.3  # Standard errors by which the prior leans toward mass having been missed.
@@ -95,11 +96,12 @@ def _reward_over(
         gaps[1:-1] += np.diff(octave - rarity)[:-1] ** 2  # The target's preference matters most.
     mean, trials = (np.append(values, 0) for values in baseline.coin_flips(side))
     trend = np.interp(rarity, *baseline.trend)
-    means = expit(draw_odds(mean, trials / inflation, baseline.usual, gaps, trend, draws, rng))
+    odds = draw_odds(mean, trials / inflation, baseline.usual, gaps, trend, draws, rng)
+    means = 1 / (1 + np.exp(-odds))  # Several times as fast as `expit`.
 
     # Where the logger never goes, the worst and the best reward must both stay plausible.
     anything = np.choose(rng.integers(3, size=draws), [0.0, means[-1], 1.0])
-    return (seen * means[:-1]).sum(0) + missed * means[-1] + unknown * anything
+    return np.einsum("od,od->d", seen, means[:-1]) + missed * means[-1] + unknown * anything
 
 
 def _missed(
@@ -123,9 +125,17 @@ def _bootstrap(rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.nda
     return np.maximum(rng.standard_gamma(shape, (len(rows), draws)) / shape, 1e-30)
 
 
+@jit
 def _rescaled(seen: np.ndarray, sizes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Masses made to sum to `totals`. The larger an octave's weights, the more it gives way."""
-    for _ in range(3):
-        pull = sizes[:, None] * ((totals - seen.sum(0)) / (sizes @ seen))
-        seen = seen * (1 + np.maximum(pull, 0)) / (1 - np.minimum(pull, 0))
-    return seen * (totals / seen.sum(0))
+    gap = np.zeros(len(totals))
+    for _ in range(4):  # The first round moves nothing, and only takes the sums.
+        total, moment = np.zeros(len(totals)), np.zeros(len(totals))
+        for octave, size in enumerate(sizes):
+            for at in range(len(totals)):
+                pull = size * gap[at]
+                seen[octave, at] *= (1 + max(pull, 0)) / (1 - min(pull, 0))
+                total[at] += seen[octave, at]
+                moment[at] += size * seen[octave, at]
+        gap = (totals - total) / moment
+    return seen * (totals / total)

@@ -1,6 +1,7 @@
 """Rows summed by the size of their weight: all that the headline posterior needs of a log."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -69,11 +70,11 @@ class Octaves:
     def __add__(self, other: "Octaves") -> "Octaves":
         return Octaves(self.sums + other.sums, self.groups + other.groups)
 
-    @property
+    @cached_property
     def positive(self) -> Side:
         return self._side(0)
 
-    @property
+    @cached_property
     def negative(self) -> Side:
         return self._side(1)
 

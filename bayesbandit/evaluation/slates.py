@@ -6,6 +6,7 @@ checks and verdict as a single action does. A slot's reward is scaled to be wort
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from bayesbandit.evaluation.slate_targets import Chances, slot_chances
 from bayesbandit.evaluation.survey import Logger, Surveyed, Target, baseline_of, weights_of
 from bayesbandit.evaluation.targets import all_actions, refuse_seen
 from bayesbandit.evaluation.terms import Pass, Terms, groups, row_counts
+from bayesbandit.jit import jit
 from bayesbandit.logs.slates import SlateLog
 
 # Terms whose rarity is 1 over the logger's probability, and the range of their rewards.
@@ -38,8 +40,8 @@ def per_decision_ips(log: SlateLog, target: Chances) -> Weighted | None:
     """Each reward, weighted by the ratios down to its slot (Precup, Sutton and Singh 2000)."""
     if log.slots.propensity is None or target.conditional is None or not log.slot_rewards:
         return None
-    chances = np.column_stack([target.conditional / log.slots.propensity, log.slots.propensity])
-    w, p = pd.DataFrame(chances).groupby(log.slate).cumprod().to_numpy().T
+    p = log.slots.propensity
+    w, p = (_running_product(x, log.slot) for x in (target.conditional / p, p.copy()))
     return _by_slot(log, w, p, padded=True)
 
 
@@ -89,12 +91,19 @@ def study_slates(
     chances = [slot_chances(target, log, actions) for target in targets.values()]
     shown = np.bincount(log.slots.action, row_counts(log.slots), len(actions))
     studies = {}
+
+    @cache  # Two estimators share their weights.
+    def weighed(weigh: Callable[[SlateLog, Chances], Weighted | None]) -> Pass[Surveyed] | None:
+        weighted = [found for target in chances if (found := weigh(log, target))]
+        if len(weighted) < len(chances):
+            return None
+        surveyed = cache(lambda: _survey(weighted, chances, shown))  # `compare` reads only one.
+        return lambda summarise: summarise(surveyed())
+
     for name in sorted(ESTIMATORS, key=lambda name: name != estimator):
         weigh, assumption = ESTIMATORS[name]
-        weighted = [found for target in chances if (found := weigh(log, target))]
-        if len(weighted) == len(chances):
+        if over := weighed(weigh):
             note = f"The verdict rests on {name}, which assumes {assumption}."
-            over = _over(_survey(weighted, chances, shown))
             studies[name] = Study(over, actions, len(log), settings, (note,))
     if not studies or (estimator and estimator not in studies):
         raise DataError(
@@ -109,14 +118,17 @@ def evaluate_slates(
     target: Any, log: SlateLog, estimator: str | None, settings: Settings, bet: bool
 ) -> Evaluation:
     studies = study_slates({"The policy": target}, log, estimator, settings)
-    results = {name: study.headlines()[0] for name, study in studies.items()}
-    name, result = next(iter(results.items()))
-    found = {"on_policy": result.logger}
+    name = next(iter(studies))
+    result = studies[name].headlines()[0]
+    found, ends = {"on_policy": result.logger}, {studies[name].over: (result.lower, result.upper)}
     for other in filter(studies.__contains__, ESTIMATORS):
-        terms, interval = studies[other].over(lambda chunk: chunk.terms[0]), results[other]
+        study = studies[other]
+        if study.over not in ends:
+            ends[study.over] = study.value(study.targets[0])[1:]
+        terms = study.over(lambda chunk: chunk.terms[0])
         w = _normalised(terms, log) if other == "reward_interaction_ips" else terms.w
         value = np.average(w * terms.r, weights=terms.counts)
-        found[other] = Estimate(float(value), interval.lower, interval.upper)
+        found[other] = Estimate(float(value), *ends[study.over])
     result = replace(result, estimates=table(found))
     if not bet:
         return result
@@ -129,10 +141,6 @@ def evaluate_slates(
     return betting.with_bounds(result, studies[name])
 
 
-def _over(surveyed: Surveyed) -> Pass[Surveyed]:
-    return lambda summarise: summarise(surveyed)
-
-
 def _survey(weighted: list[Weighted], chances: list[Chances], shown: np.ndarray) -> Surveyed:
     (first, stated), unknown = weighted[0], np.full(len(weighted), np.nan)
     targets = tuple(
@@ -143,16 +151,26 @@ def _survey(weighted: list[Weighted], chances: list[Chances], shown: np.ndarray)
     return Surveyed(logger, targets, tuple(terms for terms, _ in weighted))
 
 
+@jit
+def _running_product(values: np.ndarray, slot: np.ndarray) -> np.ndarray:
+    """Each value times those above it in its slate, in place."""
+    for row in range(1, len(values)):
+        if slot[row]:
+            values[row] *= values[row - 1]
+    return values
+
+
 def _terms(log: SlateLog, rows: np.ndarray, w: np.ndarray, r: np.ndarray, p: np.ndarray) -> Terms:
     group = groups(log.slots)
     rarity, counts = 1 / np.maximum(p, 1e-100), row_counts(log.slots)[rows]
-    return Terms(np.array(w), np.array(r), rarity, counts, None if group is None else group[rows])
+    return Terms(w, np.array(r), rarity, counts, None if group is None else group[rows])
 
 
 def _by_slate(log: SlateLog, w: np.ndarray, p: np.ndarray) -> Weighted:
     stated = log.slots.reward_range
     if stated and log.slot_rewards:
-        sums = np.outer(np.bincount(log.slate), stated)
+        sizes = np.diff(log.starts, append=len(log.slot))
+        sums = np.outer([sizes.min(), sizes.max()], stated)
         stated = float(sums.min()), float(sums.max())
     return _terms(log, log.starts, w, log.reward, p), stated
 
@@ -162,7 +180,7 @@ def _by_slot(log: SlateLog, w: np.ndarray, p: np.ndarray, padded: bool) -> Weigh
 
     So with `padded`, a last row of no reward stands for the steps that a short visit lacks.
     """
-    sizes, stated = np.bincount(log.slate), log.slots.reward_range
+    sizes, stated = np.diff(log.starts, append=len(w)), log.slots.reward_range
     short = np.flatnonzero(padded & (sizes < sizes.max()))
     rows = np.concatenate([np.arange(len(w)), (log.starts + sizes - 1)[short]])
     terms = _terms(log, rows, w[rows], np.pad(log.slots.reward, (0, len(short))), p[rows])

@@ -13,6 +13,7 @@ from bayesbandit.evaluation.overlap import Largest
 from bayesbandit.evaluation.predictions import Modelled
 from bayesbandit.evaluation.targets import ByAction
 from bayesbandit.evaluation.terms import Terms, groups, row_counts
+from bayesbandit.jit import jit
 from bayesbandit.logs.log import Log
 
 TINY = 1e-50  # Squares of weights must not overflow.
@@ -109,5 +110,14 @@ def survey(chunk: Log, targets: Sequence[ByAction], model: ByAction | None) -> S
 def _distances(matrices: Sequence[np.ndarray], counts: np.ndarray) -> np.ndarray:
     distances = np.zeros((len(matrices), len(matrices)))
     for first, second in combinations(range(len(matrices)), 2):
-        distances[first, second] = (counts @ np.abs(matrices[first] - matrices[second])).sum() / 2
+        distances[first, second] = _distance(matrices[first], matrices[second], counts)
     return distances + distances.T
+
+
+@jit
+def _distance(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> float:
+    total = 0.0
+    for row in range(min(len(first), len(second), len(counts))):
+        for action in range(min(first.shape[1], second.shape[1])):
+            total += counts[row] * abs(first[row, action] - second[row, action])
+    return total / 2
