@@ -4,6 +4,7 @@
 
 The first worlds come from ../shared/worlds.py. The rest are made to break the assumption that
 reward changes gradually with the importance weight, or that rows are alike and independent.
+Those from "greedy logger" on are everyday cases that played no part in choosing the prior.
 """
 
 import argparse
@@ -106,6 +107,33 @@ def returning(rng, users=150, visits=40):
     return log, chances, target @ rates, logger @ rates
 
 
+def catalogue(rng, rows=20_000, items=200, segments=30):
+    """The logger follows popularity, and so does reward; the target finds each segment's niche."""
+    fixed, rank = np.random.default_rng(0), np.arange(1, items + 1)
+    rates = 0.03 * rank**-0.3 * fixed.lognormal(0, 0.7, (segments, items))
+    logger = rank**-1.2 / np.sum(rank**-1.2)
+    target = np.eye(items)[(rates * fixed.lognormal(0, 0.5, rates.shape)).argmax(1)]
+    segment, action = rng.integers(segments, size=rows), rng.choice(items, rows, p=logger)
+    log = as_log(action, coin(rates[segment, action], rng), logger[action], target)
+    return log, target[segment], (target * rates).sum(1).mean(), (logger * rates).sum(1).mean()
+
+
+def split_test(rates, rows, shares=(0.5, 0.5), size=None):
+    """Two arms with no context, and a target that takes the second. `size` has a mean of 1."""
+
+    def case(rng):
+        action, target = rng.choice(2, rows, p=shares), np.tile([0.0, 1.0], (rows, 1))
+        reward = coin(np.take(rates, action), rng) * (1 if size is None else size(rng, rows))
+        log = as_log(action, reward, np.take(shares, action), target)
+        return log, target, rates[1], np.dot(shares, rates)
+
+    return case
+
+
+def spend(sigma):
+    return lambda rng, rows: rng.lognormal(-(sigma**2) / 2, sigma, rows)
+
+
 def cases(shared, seed=0):
     """Makers of the cases, by name."""
 
@@ -120,6 +148,10 @@ def cases(shared, seed=0):
     def without(logger, target):
         kept = logger * (logger > 0.01)
         return kept / kept.sum(1, keepdims=True)
+
+    def greedy(chances, epsilon):
+        count = chances.shape[1]
+        return (1 - epsilon) * np.eye(count)[chances.argmax(1)] + epsilon / count
 
     def flat(**changes):
         return world("null", **{"base_rate": 0.05, "actions": 10, "rows": 5_000, **changes})
@@ -155,6 +187,28 @@ def cases(shared, seed=0):
             world("curved", rows=20_000), keep=lambda reward: np.where(reward > 0, 1, 0.1)
         ),
         "returning users": lambda: returning,
+        "greedy logger": lambda: altered(
+            world("clicks-large", rows=20_000, actions=10, base_rate=0.03),
+            logger=lambda a, _: greedy(a, 0.05),
+        ),
+        "greedy logger, worse target": lambda: altered(
+            world("curved", effect="linear"),
+            logger=lambda _, b: greedy(b, 0.05),
+            target=lambda a, _: np.roll(a, 1, axis=1),
+        ),
+        "catalogue": lambda: catalogue,
+        "split test, rare clicks": lambda: split_test((0.004, 0.006), 4_000),
+        "canary": lambda: split_test((0.05, 0.02), 10_000, (0.99, 0.01)),
+        "nearly always paid": lambda: given(world("curved", base_rate=0.95)),
+        "ratings": lambda: altered(
+            world("curved", base_rate=0.7),
+            lambda means, *_: 1 + 4 * means,
+            pay=lambda m, rng: 1.0 + rng.binomial(4, (m - 1) / 4),
+        ),
+        "revenue": lambda: split_test((0.02, 0.03), 10_000, size=spend(1.0)),
+        "revenue, big spenders": lambda: split_test((0.02, 0.03), 10_000, size=spend(1.5)),
+        "revenue, few sales": lambda: split_test((0.01, 0.015), 2_000, size=spend(1.5)),
+        "watch time": lambda: split_test((0.6, 0.7), 1_000, size=spend(1.5)),
     }
 
 

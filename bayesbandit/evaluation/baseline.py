@@ -74,6 +74,21 @@ class Baseline:
     def span(self) -> float:
         return self.range[1] - self.range[0]
 
+    @cached_property
+    def beyond(self) -> np.ndarray:
+        """How far a new lowest and a new highest reward would move a mean, on the unit scale.
+
+        About one row in as many again sets such a record, and is taken to go twice as far from
+        the mean if it can. With rewards as skewed as spending, that is much of the uncertainty.
+        """
+        ends = np.array([self.lowest, self.highest])
+        limits = self.stated or (-np.inf if ends[0] < 0 else 0, np.inf if ends[1] > 0 else 0)
+        return (np.clip(2 * ends - self.mean, *limits) - ends) / (self.span * self.effective_rows)
+
+    def records(self, tail: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """How far records move a lower or an `upper` quantile out, given the share beyond it."""
+        return -np.log(2 * tail) * np.where(upper, *self.beyond[::-1])
+
     def unit(self, reward: np.ndarray | float) -> np.ndarray:
         """Rewards on a scale from 0 to 1."""
         return np.clip((reward - self.range[0]) / self.span, 0, 1)

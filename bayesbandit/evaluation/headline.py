@@ -52,6 +52,9 @@ def draw(
     ):
         if masses.any():
             result += sign * _reward_over(side, masses, error, outside, inflation, baseline, rng)
+    if expected and baseline.beyond.any():  # In a difference, the two parts' records offset.
+        rank = (result.argsort().argsort() + 0.5) / draws
+        result += baseline.records(np.minimum(rank, 1 - rank), rank > 0.5)
     return baseline.range[0] * expected + baseline.span * result
 
 

@@ -75,7 +75,11 @@ def jeffreys(
         trials = min(trials, centre * (1 - centre) * (baseline.span / error) ** 2)
     tails = [(1 - level) / 2, (1 + level) / 2]
     lower, upper = betaincinv(trials * centre + 0.5, trials * (1 - centre) + 0.5, tails)
-    ends = min(lower, centre) * (1 - unknown), min(max(upper, centre) + unknown, 1)
+    down, up = baseline.records(np.array(tails[0]), np.array([False, True]))
+    ends = (
+        max(min(lower, centre) + down, 0) * (1 - unknown),
+        min(max(upper, centre) + up + unknown, 1),
+    )
     return Estimate(mean, *(float(baseline.range[0] + baseline.span * end) for end in ends))
 
 

@@ -192,3 +192,15 @@ def test_coverage_over_many_logs(shared, name):
     _, _, value, lift, ship, *_ = coverage.measure(case, 300)
     assert min(value, lift) >= 0.92
     assert {"easy": ship >= 0.95, "null": ship <= 0.05}.get(name, True)
+
+
+def test_a_few_skewed_sales_do_not_leave_the_upper_end_too_low():
+    """About 15 sales of log-normal size. With no allowance for records, one log in seven missed."""
+    rng, held = np.random.default_rng(0), []
+    for _ in range(150):
+        action = rng.integers(2, size=2_000)
+        reward = (rng.random(2_000) < 0.015) * rng.lognormal(-1.125, 1.5, 2_000)
+        log = bb.Log.from_arrays(action=action, reward=reward, propensity=0.5)
+        result = bb.evaluate(np.ones(2_000, int), log)
+        held.append([x.lower <= 0.015 <= x.upper for x in (result, result.logger)])
+    assert np.mean(held, axis=0).min() >= 0.93
