@@ -57,7 +57,9 @@ BREACHES = {
     "'count' is discrete": counting,
     "Potential 'pull'": with_potential,
     "cannot take a new action": lambda d: finish(d, pm.Normal("level", shape=4)[d.action]),
-    "drawn jointly": lambda d: finish(d, pm.ZeroSumNormal("level", dims="action")[d.action]),
+    "drawn jointly": lambda d: finish(
+        d, pm.Dirichlet("level", pt.ones(d.action_features.shape[0]), dims="action")[d.action]
+    ),
     "changes or moves the others": lambda d: finish(d, ((x := level()) - x.mean())[d.action]),
     "takes numbers from the rows": lambda d: finish(
         d, level()[d.action] + d.numeric("age").get_value().mean()
@@ -65,6 +67,7 @@ BREACHES = {
     "NaN for some rows": lambda d: finish(d, level()[d.action] * pt.log(d.x[:, 0])),
     "proper priors": lambda d: finish(d, pm.Flat("level", dims="action")[d.action]),
     "no numeric context column 'country'": lambda d: d.numeric("country"),
+    "'age' is numeric. For a dim": lambda d: pm.Normal("by_age", dims="age"),
     "failed with AttributeError": lambda d: d.actions,
 }
 
@@ -78,6 +81,20 @@ def test_a_breach_is_explained(message):
 def test_fit_checks_first():
     with pytest.raises(bb.DataError, match="not a logit"):
         bb.rewards.Custom(logit_as_mean).fit(LOG)
+
+
+@pytest.mark.slow
+def test_a_median_that_passes_for_the_mean_under_the_prior_is_caught_once_fitted():
+    def build(data):
+        mu = level()[data.action]
+        pm.Deterministic("mean", pt.exp(mu))
+        pm.LogNormal("reward", mu, pm.HalfNormal("sigma", 0.15), observed=data.reward)
+
+    reward = np.random.default_rng(0).lognormal(size=200)
+    log = bb.Log.from_arrays(action=["a", "b"] * 100, reward=reward, propensity=0.5)
+    bb.rewards.check_model(build, log)
+    with pytest.raises(bb.DataError, match="not the mean"):
+        bb.rewards.Custom(build).fit(log, "laplace", seed=0)
 
 
 @pytest.mark.parametrize("reward", [0.5, 2])

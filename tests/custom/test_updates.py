@@ -6,6 +6,8 @@ import pymc as pm
 import pytest
 
 import bayesbandit as bb
+from bayesbandit.inference.density import variational
+from bayesbandit.rewards.custom import large
 from tests.custom import cases
 
 CONTEXTS = cases.contexts(200, 9)
@@ -69,6 +71,27 @@ def test_auto_takes_laplace_where_that_is_enough():
     posterior = bb.rewards.Custom(line).fit(straight(3_000, 0), seed=0)
     assert posterior.method == "laplace"
     assert_exact(posterior, evidence(straight(3_000, 0)), 0.06)
+
+
+def test_advi_on_shards_of_a_large_weighted_log_is_exact_too():
+    log = straight(6_000, 0)
+    posterior = bb.rewards.Custom(line).fit(log, seed=0)
+    assert posterior.method == "advi"
+    assert_exact(posterior, evidence(log), 0.06)
+    posterior.forget(0.25)
+    assert_exact(posterior.refitted(), 0.25 * evidence(log), 0.06)
+
+
+def test_on_a_large_log_short_nuts_corrects_a_poor_advi(monkeypatch):
+    def too_narrow(density, rng):
+        gaussian, *rest = variational(density, rng)
+        return gaussian._replace(root=0.1 * gaussian.root), *rest
+
+    monkeypatch.setattr(large, "variational", too_narrow)
+    posterior = bb.rewards.Custom(line).fit(log := straight(20_000, 0), seed=0)
+    assert "short trajectories" in posterior.reason
+    assert posterior.idata["sample_stats"]["tree_depth"].max() <= 4
+    assert_exact(posterior, evidence(log), 0.08)
 
 
 def test_the_filter_is_a_kalman_filter(lined):
@@ -141,6 +164,41 @@ def test_without_a_filter_refits_are_spaced_out_and_survive_saving(tmp_path):
     posterior.observe(later.context.numbers[9], 0, later.reward[9])
     assert_exact(posterior, evidence(first) + evidence(later), 0.06)
     assert posterior.rows == 30
+
+
+def test_a_filter_is_refitted_until_it_has_seen_enough_clicks(tmp_path):
+    def clicks(rows, seed):
+        frame = cases.contexts(rows, seed)
+        return cases.logged(frame, 0.1 * cases.truth(frame), seed, cases.ACTIONS)
+
+    posterior = bb.rewards.Custom(cases.build).fit(clicks(300, 0), "advi", seed=0)
+    posterior.save(tmp_path / "posterior")
+    methods = []
+    for seed, rows in enumerate([30, 30, 1_200, 400], 1):
+        posterior.observe_log(clicks(rows, seed))
+        methods.append(posterior.method)
+    assert methods == ["filter", "advi", "advi", "filter"]
+    without_rows = bb.load(tmp_path / "posterior", model=cases.build)
+    without_rows.observe_log(clicks(100, 1))
+    assert without_rows.method == "filter"
+
+
+@pytest.mark.slow
+def test_a_new_actions_own_noise_is_learned():
+    def build(data):
+        mean = pm.Deterministic("mean", pm.Normal("level", 0, 5, dims="action")[data.action])
+        noise = pm.LogNormal("noise", dims="action")
+        pm.Normal("reward", mean, noise[data.action], observed=data.reward)
+
+    def rows(action, sd):
+        reward = np.random.default_rng(0).normal(0, sd, 200)
+        return bb.Log.from_arrays(action=[action] * 200, reward=reward, propensity=None)
+
+    posterior = bb.rewards.Custom(build).fit(rows("old", 1), "laplace", seed=0)
+    assert "refits" not in posterior.updates
+    posterior.observe_log(rows("new", 10))
+    sd = posterior.predict([[]], ["new"])["parameter_sd"].item()
+    assert sd == pytest.approx(10 / 200**0.5, rel=0.12)
 
 
 def test_a_refit_forgets_too():

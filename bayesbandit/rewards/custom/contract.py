@@ -9,15 +9,9 @@ from bayesbandit.errors import DataError, refuse_rows
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.rows import Rows
 from bayesbandit.rewards.custom.data import Build
-from bayesbandit.rewards.custom.graphs import refuse
+from bayesbandit.rewards.custom.graphs import corner, refuse
 from bayesbandit.rewards.custom.layout import Batch, Layout
-from bayesbandit.rewards.custom.program import (
-    Coefficients,
-    Parameters,
-    Program,
-    corner,
-    program_for,
-)
+from bayesbandit.rewards.custom.program import Coefficients, Parameters, Program, program_for
 
 UNSIZED = (
     "It cannot take a new action or level. Size each variable with `dims`, such as "
@@ -34,8 +28,7 @@ def check_model(build: Build, log: Rows) -> None:
     head = log.head(_SEEN_ROWS)
     layout = Layout.of(head.context, head.reward, log.actions, log.action_features)
     program, layout = checked_program(build, layout)
-    rows = Batch(layout.encoder.encode(head).matrix, head.action, head.reward)
-    require_possible(program, layout, rows)
+    require_possible(program, layout, layout.batch(head, head.action, head.reward))
 
 
 def checked_program(build: Build, layout: Layout) -> tuple[Program, Layout]:
@@ -75,6 +68,11 @@ def refuse_rewards(program: Program, reward: np.ndarray, density: np.ndarray) ->
     refuse_rows(bad, "reward", "is impossible under the model", remedy, reward)
 
 
+def require_mean(program: Program, layout: Layout, coefs: Coefficients) -> None:
+    """Check "mean" again once fitted: a median, say, can pass for it at the prior's centre."""
+    refuse(list(_mean_faults(program, layout, [x[:1] for x in coefs], layout.made_up(23))))
+
+
 def same(first: np.ndarray, second: np.ndarray) -> bool:
     return first.shape == second.shape and np.allclose(first, second, 1e-7, 1e-12, True)
 
@@ -98,11 +96,9 @@ def _faults(program: Program, layout: Layout) -> Iterator[str]:
     shifted = rows._replace(reward=rows.reward + 1)
     if not same(*(program.run(blind, layout, coefs, batch) for batch in (rows, shifted))):
         yield "It predicts from the reward, which a decision lacks. Use it only in `observed=`."
-    elif not _is_the_mean(program, layout, coefs, rows):
-        yield (
-            '"mean" is not the mean of the observed distribution. Give the expected reward '
-            "itself: a probability and not a logit, a rate and not its logarithm."
-        )
+    else:
+        tame = _typical(program, layout) if program.exact_mean is None else coefs
+        yield from _mean_faults(program, layout, tame, rows)
 
     other = Program(program.build, layout, lean=3)
     if not same(program.signature(layout, parameters), other.signature(layout, parameters)):
@@ -120,15 +116,9 @@ def _growth_faults(
     levels = tuple((name, "\0new") for name in encoder.categorical)
     wider = replace(layout, encoder=replace(encoder, indicators=encoder.indicators + levels))
     wider = wider.with_actions(Labels(["\0new"]), None)
-    try:
-        coefs = program.coefficients(wider, program.draw(wider, 3, 0, parameters))
-        program.run(both, wider, coefs, wider.made_up(2))
-        after = program.run(both, wider, coefs, rows)
-    except DataError:
-        raise
-    except (ValueError, IndexError, TypeError, AssertionError):
-        yield UNSIZED
-        return
+    coefs = program.coefficients(wider, program.draw(wider, 3, 0, parameters))
+    program.run(both, wider, coefs, wider.made_up(2))
+    after = program.run(both, wider, coefs, rows)
     kept = (same(new[corner(block)], block) for new, block in zip(coefs, old, strict=True))
     if not (same(program.run(both, layout, old, rows), after) and all(kept)):
         yield (
@@ -137,16 +127,29 @@ def _growth_faults(
         )
 
 
-def _is_the_mean(program: Program, layout: Layout, coefs: Coefficients, rows: Batch) -> bool:
+def _mean_faults(
+    program: Program, layout: Layout, coefs: Coefficients, rows: Batch
+) -> Iterator[str]:
+    """Judged by a closed form, or else by rewards simulated from the first draw."""
     if program.exact_mean is not None:
         gap = program.run(program.exact_mean - program.mean, layout, coefs, rows)
-        size = np.abs(program.run(program.mean, layout, coefs, rows))
-        return not (np.abs(gap) > 1e-6 * size + 1e-12).any()
-    many = rows.take(np.arange(20_000) % len(rows.action))
-    graph = [program.outcome, program.mean]
-    ((rewards, means),) = program.run(graph, layout, _typical(program, layout), many)
-    gap = rewards - means
-    return abs(gap.mean()) <= 6 * gap.std() / np.sqrt(len(gap)) + 0.02 * np.abs(means).mean() + 1e-3
+        slack = 1e-6 * np.abs(program.run(program.mean, layout, coefs, rows)) + 1e-12
+    else:
+        many, graph = (
+            rows.take(np.arange(20_000) % len(rows.action)),
+            [program.outcome, program.mean],
+        )
+        ((rewards, means),) = program.run(graph, layout, [x[:1] for x in coefs], many)
+        gaps = rewards - means
+        # The largest gap allows for heavy tails, whose sample sd is too small.
+        noise = 6 * gaps.std() / np.sqrt(len(gaps)) + 50 * np.abs(gaps).max() / len(gaps)
+        gap, slack = gaps.mean(), noise + 0.02 * np.abs(means).mean() + 1e-3
+    if (np.abs(gap) > slack).any():
+        yield (
+            '"mean" is not the mean of the observed distribution. Give the expected reward '
+            "itself: a probability and not a logit, a rate and not its logarithm, and with what "
+            "skew, truncation or extra zeros do to it."
+        )
 
 
 def _typical(program: Program, layout: Layout) -> Coefficients:

@@ -63,7 +63,7 @@ class ModelData:
         if name not in names:
             raise DataError(
                 f"There is no {kind} context column {name!r}, only {list(names)!r:.300}. "
-                "List it in the log's `context`, and in `categorical` if it holds labels."
+                "List it in `context`, and in `categorical` if it holds labels."
             )
         if name not in self._columns:
             values = self._layout.column(self._rows.matrix, name)
@@ -95,5 +95,7 @@ def on_rows(build: Build, layout: Layout, rows: Batch, weight: np.ndarray) -> "p
         (observed,) = model.observed_RVs
         density = pm.logp(observed, model.rvs_to_values[observed], warn_rvs=False)
         with model:
-            pm.Potential("data_weighting", (pm.Data("data_weight", weight) - 1) * density)
+            pm.Potential(
+                "data_weighting", (pm.Data("data_weight", weight, dims="row") - 1) * density
+            )
     return model

@@ -28,6 +28,12 @@ def size(program: Program, coefs: Coefficients) -> int:
     return sum(block[0].size for block, read in zip(coefs, program.in_mean, strict=True) if read)
 
 
+def knows_noise(program: Program, coefs: Coefficients) -> bool:
+    """Whether what the mean does not read, and the filter cannot learn, is known to 10%."""
+    noise = (block for block, read in zip(coefs, program.in_mean, strict=True) if not read)
+    return not any((block.std(0) > 0.1 * np.abs(block.mean(0))).any() for block in noise)
+
+
 def choose_link(
     program: Program, layout: Layout, coefs: Coefficients, rows: Batch
 ) -> tuple[str | None, str]:
@@ -48,9 +54,8 @@ def choose_link(
         return None, "its expected reward is not linear in free coefficients under any usual link"
     if 4 * size(program, coefs) > draws:
         return None, f"{draws:,} draws are too few for {size(program, coefs):,} coefficients"
-    for block, read in zip(coefs, program.in_mean, strict=True):
-        if not read and (block.std(0) > 0.1 * np.abs(block.mean(0))).any():
-            return None, "the size of its noise is still uncertain"
+    if not knows_noise(program, coefs):
+        return None, "the size of its noise is still uncertain"
 
     scores = np.sort(LINKS[linear[0]](program.run(program.mean, layout, coefs, rows)), axis=0)
     scores = scores[:, scores[-1] > scores[0]]

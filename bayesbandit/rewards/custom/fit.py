@@ -12,14 +12,9 @@ from bayesbandit.inference.sampling import Trace
 from bayesbandit.rewards.custom import filtering
 from bayesbandit.rewards.custom.contract import UNSIZED, same
 from bayesbandit.rewards.custom.data import Build
+from bayesbandit.rewards.custom.graphs import corner
 from bayesbandit.rewards.custom.layout import Batch, Layout
-from bayesbandit.rewards.custom.program import (
-    Coefficients,
-    Parameters,
-    Program,
-    corner,
-    program_for,
-)
+from bayesbandit.rewards.custom.program import Coefficients, Parameters, Program, program_for
 from bayesbandit.storage import State, checked
 
 if TYPE_CHECKING:

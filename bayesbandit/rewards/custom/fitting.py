@@ -10,7 +10,7 @@ from bayesbandit.errors import DataError
 from bayesbandit.inference import sampling
 from bayesbandit.inference.density import FULL_RANK
 from bayesbandit.inference.sampling import Trace
-from bayesbandit.rewards.custom import filtering
+from bayesbandit.rewards.custom import filtering, large
 from bayesbandit.rewards.custom.contract import require_possible
 from bayesbandit.rewards.custom.data import on_rows
 from bayesbandit.rewards.custom.fit import Fit, flat
@@ -60,22 +60,39 @@ def _sampled(
         both = program.run([program.mean, program.density], layout, coefs, _probe(rows))
         return {"predictions": both.reshape(sampling.CHAINS, -1, both[0].size)}
 
-    nuts = partial(sampling.nuts, judged=predictions)
-    engines: dict[str, Callable[..., Trace]] = {"laplace": sampling.laplace, "advi": sampling.advi}
+    count = len(weight)
+    nuts = partial(sampling.nuts, model, names, draws, seed, predictions)
+    laplace = partial(sampling.laplace, model, names, draws, seed)
+    advi = partial(large.advi, model, names, draws, seed, count)
     if method != "auto":
-        return engines.get(method, nuts)(model, names, draws, seed), method, "as asked"
-    if len(weight) <= NUTS_ROWS:
-        reason = f"at most {NUTS_ROWS:,} rows"
-    elif sum(x.size for x in program.draw(layout, 1, 0).values()) > FULL_RANK:
+        engines: dict[str, Callable[[], Trace]] = {
+            "nuts": nuts,
+            "laplace": laplace,
+            "advi": lambda: advi()[0],
+        }
+        return engines[method](), method, "as asked"
+    if count <= NUTS_ROWS:
+        return nuts(), "nuts", f"at most {NUTS_ROWS:,} rows"
+    if sum(x.size for x in program.draw(layout, 1, 0).values()) > FULL_RANK:
         reason = f"over {FULL_RANK} parameters, where approximations are too sure of themselves"
-    else:
-        for name, engine in (engines | {"nuts": partial(nuts, whitened=True)}).items():
-            with suppress(DataError):
-                trace = engine(model, names, draws, seed)
-                if all(check.passed for check in trace.checks):
-                    return trace, name, "the quickest method that passed its checks"
-        reason = "quicker methods failed their checks"
-    return nuts(model, names, draws, seed), "nuts", reason
+        return nuts(), "nuts", reason
+
+    quickest, many = "the quickest method that passed its checks", count > large.MANY_ROWS
+    with suppress(DataError):
+        if not many and _passed(trace := laplace()):
+            return trace, "laplace", quickest
+    with suppress(DataError):
+        trace, gaussian = advi()
+        if _passed(trace):
+            return trace, "advi", quickest
+        trace = large.nuts_from(trace, gaussian, model, seed, count, predictions)
+        if many or _passed(trace):
+            return trace, "nuts", "short trajectories from ADVI, which failed its checks"
+    return nuts(), "nuts", "quicker methods failed their checks"
+
+
+def _passed(trace: Trace) -> bool:
+    return all(check.passed for check in trace.checks)
 
 
 def _probe(rows: Batch) -> Batch:

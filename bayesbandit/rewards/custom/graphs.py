@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bayesbandit.errors import DataError
 
 if TYPE_CHECKING:
@@ -32,7 +34,8 @@ def require_structure(model: "pm.Model", reward: Any, rows: Sequence[Any]) -> No
     elif not _is(model.rvs_to_values[model.observed_RVs[0]], reward):
         faults.append(
             "Its observed variable does not observe the reward as it stands. Pass "
-            "`observed=data.reward`, and put any transform in the distribution (pm.LogNormal)."
+            "`observed=data.reward`, and put any transform in the distribution: pm.LogNormal, or "
+            "for ratings from 1 a pm.CustomDist whose `dist` is `pm.OrderedLogistic.dist(...) + 1`."
         )
     if "mean" not in model.named_vars or model["mean"].ndim != 1:
         faults.append(
@@ -57,16 +60,42 @@ def require_structure(model: "pm.Model", reward: Any, rows: Sequence[Any]) -> No
     refuse(faults)
 
 
-def require_independent(name: str, prior: Any, old: Sequence[int], new: Sequence[int]) -> None:
-    """Refuse to lengthen a variable along an axis whose entries are drawn jointly."""
-    joint = getattr(prior.owner.op, "ndim_supp", 0)
-    if joint and old[-joint:] != new[-joint:]:
-        refuse(
-            [
+def lengthened(name: str, prior: Any, old: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    """Draws that keep their `old` entries, and take those that they lack from `fresh` ones."""
+    import pymc as pm
+
+    op = prior.owner.op
+    for axis in range(old.ndim - getattr(op, "ndim_supp", 0), old.ndim):
+        if old.shape[axis] == fresh.shape[axis]:
+            continue
+        if not isinstance(op, pm.ZeroSumNormal.rv_type):
+            fault = (
                 f"The entries of {name!r} are drawn jointly, so a new action or level cannot be "
                 "added to them. Make them independent given their hyperparameters (pm.Normal)."
-            ]
-        )
+            )
+            refuse([fault])
+        # These are independent normals less their mean, so new ones lose the old ones' mean too.
+        strip = (*corner(old)[:axis], slice(None), *corner(old)[axis + 1 :])
+        fresh[strip] += (old - fresh[corner(old)]).mean(axis, keepdims=True)
+    fresh[corner(old)] = old
+    return fresh
+
+
+def corner(block: np.ndarray) -> tuple[slice, ...]:
+    """Where a block lies in a later, larger version of itself."""
+    return tuple(map(slice, block.shape))
+
+
+def in_order(prior: Any, transform: Any) -> Any:
+    """A prior whose draws respect an `ordered` transform, which PyMC applies only when fitting."""
+    import pytensor.tensor as pt
+    from pymc.distributions.transforms import Ordered
+
+    for step in getattr(transform, "transform_list", [transform]):
+        if isinstance(step, Ordered):
+            rising = pt.sort(abs(prior) if step.positive else prior)
+            return rising if step.ascending else rising[..., ::-1]
+    return prior
 
 
 def refuse(faults: Sequence[str]) -> None:

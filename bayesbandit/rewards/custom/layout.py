@@ -117,6 +117,9 @@ class Layout:
     def action_features(self) -> np.ndarray:
         return (self.action_matrix - self.action_scale[0]) / self.action_scale[1]
 
+    def batch(self, context: Any, action: np.ndarray, reward: np.ndarray) -> Batch:
+        return Batch(self.encoder.encode(context).matrix, action, reward)
+
     def column(self, matrix: np.ndarray, name: str) -> np.ndarray:
         place = self.encoder.places[name]
         if name in self.encoder.levels:

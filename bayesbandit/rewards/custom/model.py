@@ -13,11 +13,11 @@ from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.rows import Rows
 from bayesbandit.logs.seen import Seen
-from bayesbandit.rewards.custom.contract import checked_program
+from bayesbandit.rewards.custom.contract import checked_program, require_mean
 from bayesbandit.rewards.custom.data import Build
 from bayesbandit.rewards.custom.fitting import METHODS, fit_rows
 from bayesbandit.rewards.custom.history import History
-from bayesbandit.rewards.custom.layout import Batch, Layout
+from bayesbandit.rewards.custom.layout import Layout
 from bayesbandit.rewards.custom.posterior import CustomPosterior
 from bayesbandit.rewards.model import RewardModel, Weighting, check_method
 
@@ -66,10 +66,11 @@ class Custom(RewardModel):
         weight = np.ones(len(log)) if weight is None else weight
         layout = Layout.of(log.context, log.reward, log.actions, log.action_features)
         program, layout = checked_program(self.build, layout)
-        rows = Batch(layout.encoder.encode(log).matrix, log.action, log.reward)
+        rows = layout.batch(log, log.action, log.reward)
         history = History.empty(layout.encoder).plus(layout.encoder, log.context, rows, weight)
         seed = int(np.random.default_rng(seed).integers(2**31))
         fit = fit_rows(program, layout, rows, weight, method, draws, seed)
+        require_mean(program, layout, fit.coefs)
         return CustomPosterior(fit, history, method, seed, len(log), Seen.of(log), weight.sum())
 
     def prior(

@@ -18,6 +18,7 @@ from bayesbandit.logs.log import Log
 from bayesbandit.logs.seen import Seen
 from bayesbandit.rewards.custom.contract import refuse_rewards
 from bayesbandit.rewards.custom.data import on_rows
+from bayesbandit.rewards.custom.filtering import knows_noise
 from bayesbandit.rewards.custom.fit import Fit
 from bayesbandit.rewards.custom.fitting import METHODS, fit_rows
 from bayesbandit.rewards.custom.history import History
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 REFIT_SHARE, REFIT_ROWS = 0.2, 10
+RARE_ROWS = 50  # Fitted on fewer clicks, a filter drifts from a full fit, so refits go on.
 FILTER_MEMORY = 100_000  # A filter lets go of the rows once it has taken in this many.
 
 
@@ -53,6 +55,7 @@ class CustomPosterior(Posterior):
 
     def __post_init__(self) -> None:
         self.name = "Custom"
+        self._early = self._history is not None and self._history.rare() < RARE_ROWS
         self._adopt(self._fit)
 
     @property
@@ -61,7 +64,7 @@ class CustomPosterior(Posterior):
         rows, weight = layout.made_up(0), np.empty(0)
         if self._history is not None:
             context, action, reward, weight = self._history.rows()
-            rows = Batch(layout.encoder.encode(context).matrix, action, reward)
+            rows = layout.batch(context, action, reward)
         return on_rows(self._fit.program.build, layout, rows, weight)
 
     @property
@@ -99,7 +102,7 @@ class CustomPosterior(Posterior):
     def log_likelihood(self, log: Log, draws: int, seed: int) -> np.ndarray:
         fit = self.including(log.actions, log.action_features)._fit
         action = fit.layout.actions.positions(log.actions)[log.action]
-        rows = Batch(self.encoder.encode(log).matrix, action, log.reward)
+        rows = fit.layout.batch(log, action, log.reward)
         return fit.log_likelihood(fit.some(draws, seed), rows).T
 
     def observe(self, values: Any, action: int, reward: float) -> None:
@@ -111,7 +114,7 @@ class CustomPosterior(Posterior):
         wider, context = self.including(log.actions, log.action_features), self.encoder.conform(log)
         action = wider.actions.positions(log.actions)[log.action]
         seen = self.seen | Seen.of(log, self.encoder.columns)
-        rows = Batch(self.encoder.encode(context).matrix, action, log.reward)
+        rows = self._fit.layout.batch(context, action, log.reward)
         wider._learn(context, rows, np.ones(len(log)) if log.weight is None else log.weight)
         vars(self).update(vars(wider), seen=seen)
 
@@ -162,7 +165,7 @@ class CustomPosterior(Posterior):
         refuse_rewards(fit.program, rows.reward, fit.log_likelihood(few, rows))
         if fit.link is not None and not rows.matrix[:, len(self.encoder.numeric) :].all():
             fit = fit.grown(fit.layout.with_levels(context), self._seed)
-            rows = rows._replace(matrix=fit.layout.encoder.encode(context).matrix)
+            rows = fit.layout.batch(context, rows.action, rows.reward)
         fit = fit.filtered(rows, weight)
         history = self._history and self._history.plus(fit.layout.encoder, context, rows, weight)
         if fit.link is not None and self._waiting + len(weight) > FILTER_MEMORY:
@@ -173,12 +176,17 @@ class CustomPosterior(Posterior):
         """Take on a new state, fitting again first if that is due."""
         change = max(self._waiting + added, (1 - kept) * self._evidence)
         due = change >= max(REFIT_SHARE * self._evidence, REFIT_ROWS)
-        if fit.link is None and (due or self._fit.link is not None):
+        lost_filter = fit.link is None and self._fit.link is not None
+        if lost_filter or (due and (fit.link is None or self._provisional(fit, history))):
             self._refit(fit, history)
         else:
             self._history, self._kept, self._waiting = history, kept, self._waiting + added
             self._adopt(fit)
         self.rows += added
+
+    def _provisional(self, fit: Fit, history: History | None) -> bool:
+        """Whether a filter still needs refits, as after few clicks or for a new action's noise."""
+        return history is not None and (self._early or not knows_noise(fit.program, fit.coefs))
 
     def _refit(self, old: Fit, history: History | None) -> None:
         if history is None:
@@ -190,11 +198,12 @@ class CustomPosterior(Posterior):
         context, action, reward, weight = history.rows()
         layout = old.layout.resurveyed(context, reward) if len(weight) else old.layout
         program, layout = program_for(old.program.build, layout)
-        rows = Batch(layout.encoder.encode(context).matrix, action, reward)
+        rows = layout.batch(context, action, reward)
         fit = fit_rows(
             program, layout, rows, weight, self._asked, old.draws, self._seed + self.rows
         )
         self._history, self._evidence, self._kept, self._waiting = history, weight.sum(), 1.0, 0
+        self._early = history.rare() < RARE_ROWS
         self._adopt(fit)
 
     def _adopt(self, fit: Fit) -> None:
@@ -208,5 +217,10 @@ class CustomPosterior(Posterior):
             )
             return
         self.updates = "a Gaussian filter on the coefficients (approximate)"
+        if self._provisional(fit, self._history):
+            self.updates += (
+                f", and refits until {RARE_ROWS} rewards differ from the commonest one and any "
+                "noise is known"
+            )
         if self._waiting or self._kept < 1:
             self.method, self.reason = "filter", f"{self._waiting:,} rows since {fit.method}"

@@ -128,17 +128,15 @@ class Program:
         with self._lock:
             for name, prior in self._priors.items():
                 inputs = [*self._sizes, *(self._parameters[parent] for parent in drawn)]
-                function = interpreted(inputs, prior, int(seeds.integers(2**31)))
+                graph = graphs.in_order(prior, self.model.rvs_to_transforms[self.model[name]])
+                function = interpreted(inputs, graph, int(seeds.integers(2**31)))
                 calls = (function(*sizes, *(x[at] for x in drawn.values())) for at in range(count))
                 first, old = next(calls), None if known is None else known[name]
                 if old is not None and old.shape[1:] == first.shape:
                     drawn[name] = old
                     continue
                 values = np.array([first, *calls])
-                if old is not None:
-                    graphs.require_independent(name, prior, old.shape[1:], first.shape)
-                    values[corner(old)] = old
-                drawn[name] = values
+                drawn[name] = values if old is None else graphs.lengthened(name, prior, old, values)
         return drawn
 
     def signature(self, layout: Layout, parameters: Parameters) -> np.ndarray:
@@ -187,11 +185,6 @@ class Program:
         return [layout.action_features, *(np.array(len(layout.coords[x])) for x in self._dims)]
 
 
-def corner(block: np.ndarray) -> tuple[slice, ...]:
-    """Where a block lies in a later, larger version of itself."""
-    return tuple(map(slice, block.shape))
-
-
 def program_for(build: Build, layout: Layout) -> tuple[Program, Layout]:
     """Build once to see which columns are taken by name, and again with the others in `x`."""
     try:
@@ -200,4 +193,7 @@ def program_for(build: Build, layout: Layout) -> tuple[Program, Layout]:
     except DataError:
         raise
     except Exception as error:
-        raise DataError(f"`build` failed with {type(error).__name__}: {error}") from error
+        message = f"`build` failed with {type(error).__name__}: {error}"
+        if named := [name for name in layout.encoder.numeric if repr(name) in str(error)]:
+            message += f"\nColumn {named[0]!r} is numeric. For a dim, list it in `categorical`."
+        raise DataError(message) from error
