@@ -1,7 +1,8 @@
-"""Feed the parsers damaged files: `python -m tests.fuzz.fuzz vw|dsjson|csv|policy SECONDS`.
+"""Feed the parsers damaged files: `python -m tests.fuzz.fuzz TARGET SECONDS`.
 
-Anything but a result or a `DataError` is a finding, as is needing 4 GB or 20 s of CPU. Its input is
-kept in a temporary folder.
+The targets are vw, dsjson, csv, policy and custom. Anything but a result or a `DataError` is a
+finding, as is needing 4 GB or 20 s of CPU, or a loaded file whose answers are not valid. Its input
+is kept in a temporary folder.
 """
 
 import json
@@ -14,6 +15,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -21,7 +23,7 @@ import numpy as np
 
 import bayesbandit as bb
 from tests.fuzz.mutations import damaged, edited, tampered
-from tests.storage.examples import FOLDER
+from tests.storage.examples import CONTEXTS, FOLDER, answers, build, plays
 
 VW = [
     "1:0:0.5 |f :1 :2\n2:-1:0.25 'tag |u:2 age:3 new | x\n1 3:1:1 id|u a\n| unlabelled\n",
@@ -70,10 +72,48 @@ def csv(path, rng):
 def policy(path, rng):
     saved = sorted(file for file in FOLDER.glob("*.bandit") if "custom" not in file.name)
     path.write_bytes(tampered(rng.choice(saved).read_bytes(), rng))
-    bb.load(path)
+    use(bb.load(path))
 
 
-TARGETS = {"vw": vw, "dsjson": dsjson, "csv": csv, "policy": policy}
+def custom(path, rng):
+    model, data = rng.choice(custom_files())
+    path.write_bytes(tampered(data, rng))
+    use(item := bb.load(path, model=model))
+    if isinstance(item, bb.Policy):
+        item.update(CONTEXTS[2], item.actions[0], 1)
+        use(item)
+
+
+def logistic(data):
+    import pymc as pm
+
+    level = pm.Normal("level", dims="action")[data.action] + data.x @ pm.Normal("w", dims="feature")
+    logit = level + pm.Normal("device_effect", dims="device")[data.codes("device")]
+    pm.Deterministic("mean", pm.math.sigmoid(logit))
+    pm.Bernoulli("reward", logit_p=logit, observed=data.reward)
+
+
+@cache
+def custom_files():
+    """The released posterior, then policies that refit and that filter."""
+    files = [(build, (FOLDER / "custom.bandit").read_bytes())]
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (30, 200):
+            fitted = bb.rewards.Custom(logistic).fit(plays(rows), "laplace", draws=100, seed=0)
+            bb.ThompsonSampling(fitted).save(path := Path(folder) / "policy")
+            files.append((logistic, path.read_bytes()))
+    return files
+
+
+def use(item):
+    found = answers(item)
+    assert np.isfinite(found).all()
+    if isinstance(item, bb.Policy):
+        assert found.min() >= 0
+        assert np.allclose(found.sum(1), 1)
+
+
+TARGETS = {"vw": vw, "dsjson": dsjson, "csv": csv, "policy": policy, "custom": custom}
 
 
 def attempt(target, path, seed):
