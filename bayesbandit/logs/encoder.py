@@ -17,6 +17,7 @@ from bayesbandit.storage import State, checked
 
 MAX_LEVELS = 1_000
 LARGEST = 1e100  # Sums of the squares of larger numbers would overflow.
+_FLOATS = float, np.floating
 
 # A log holds a boolean column as numbers, so its levels go by either name.
 _TRUTHS: dict[str | None, str | None] = {"True": "1", "False": "0", "1": "True", "0": "False"}
@@ -186,7 +187,9 @@ class Encoder:
         for column, (name, place, value) in enumerate(
             zip(self.columns, self._places, values, strict=True)
         ):
-            if place < 0:
+            if place < 0 and type(value) is str and (name, value) in self._feature:
+                level: str | None = value
+            elif place < 0:
                 level = None if _is_missing(value) else self._spelled(name, text(value))
             else:
                 number = value if type(value) is float else _number(value, name)
@@ -204,7 +207,7 @@ class Encoder:
         return Encoded(np.array(features, ndmin=2), novel)
 
     def values(self, x: Any) -> Any:
-        """A copy of one mapping, Series or 1-D array, in the order of `columns`.
+        """A copy of one mapping, Series, one-row frame or 1-D array, in the order of `columns`.
 
         It is an array if the values are the features as they stand, and otherwise a list.
         """
@@ -221,9 +224,11 @@ class Encoder:
         return self._ordered(values)
 
     def _ordered(self, x: Any) -> list[Any]:
+        if hasattr(x, "iloc") and x.ndim == 2 and len(x) == 1:
+            x = x.astype(object).iloc[0]  # As they are: beside floats, long integers would round.
         if hasattr(x, "iloc") and x.ndim == 1:
-            names, x = np.asarray(x.index.array).tolist(), x.tolist()
-            if tuple(names) != self.columns and not self._by_position(names):
+            names, x = _names(x.index), x.tolist()
+            if names != self.columns and not self._by_position(names):
                 x = dict(zip(names, x, strict=True))
         if isinstance(x, (dict, Mapping)):  # A dict is the quicker check.
             named = x if self.columns[0] in x else {str(key): x[key] for key in x}
@@ -245,7 +250,7 @@ class Encoder:
     def refuse_nan(self, values: Any) -> None:
         """Refuse a NaN in a column that has never had a gap: it is more likely a fault than one."""
         for name, value in zip(self.columns, values, strict=True):
-            if isinstance(value, Real) and value != value and (name, None) not in self._feature:
+            if isinstance(value, _FLOATS) and value != value and (name, None) not in self._feature:
                 raise DataError(f"Column {name!r} is NaN. If the value is missing, pass None.")
 
     def to_state(self) -> State:
@@ -324,6 +329,17 @@ class Encoder:
         return None if self.indicators or self.categorical else (self.width,)
 
 
+_last_index: tuple[Any, tuple[Any, ...]] = None, ()
+
+
+def _names(index: Any) -> tuple[Any, ...]:
+    """A Series' labels. They are slow to read, and a frame's rows all have the same ones."""
+    global _last_index
+    if not index.is_((last := _last_index)[0]):
+        last = _last_index = index, tuple(index.tolist())
+    return last[1]
+
+
 def _is_missing(value: Any) -> bool:
     if isinstance(value, str):
         return False
@@ -332,7 +348,9 @@ def _is_missing(value: Any) -> bool:
 
 def _number(value: Any, name: str) -> float:
     try:
-        return float(value) if isinstance(value, Real) or not _is_missing(value) else math.nan
+        return (
+            float(value) if isinstance(value, (int, Real)) or not _is_missing(value) else math.nan
+        )
     except (TypeError, ValueError, OverflowError):
         raise DataError(
             f"Column {name!r} is numeric, but holds {value!r:.60}. "
