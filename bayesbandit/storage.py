@@ -19,8 +19,9 @@ from uuid import UUID
 import numpy as np
 
 from bayesbandit.errors import DataError, refusing
+from bayesbandit.migrations import MIGRATIONS
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 MAX_BYTES = 2**33
 MAX_MANIFEST_BYTES = 2**28
@@ -180,17 +181,21 @@ def to_json(value: Any, arrays: list[np.ndarray], depth: int = 0) -> Any:
     return {"kind": _KIND_OF[place], **to_json(value.to_state(), arrays, depth)}
 
 
-def from_json(value: Any, array: Callable[[int], np.ndarray], depth: int = 0) -> Any:
-    """The reverse of `to_json`. Lists come back as tuples."""
+def from_json(
+    value: Any, array: Callable[[int], np.ndarray], version: int = VERSION, depth: int = 0
+) -> Any:
+    """The reverse of `to_json`, for JSON of that format version. Lists come back as tuples."""
     _check_depth(depth)
     if isinstance(value, list):
-        return tuple(from_json(item, array, depth + 1) for item in value)
+        return tuple(from_json(item, array, version, depth + 1) for item in value)
     if not isinstance(value, dict):
         return value
     if "fields" not in value:
         ((tag, content),) = value.items()
         return array(content) if tag == "array" else _SCALARS[tag][2](content)
-    fields = {key: from_json(item, array, depth + 1) for key, item in value["fields"].items()}
+    fields = {
+        key: from_json(item, array, version, depth + 1) for key, item in value["fields"].items()
+    }
     if "kind" not in value:
         return fields
     if value["kind"] not in KINDS:
@@ -198,6 +203,9 @@ def from_json(value: Any, array: Callable[[int], np.ndarray], depth: int = 0) ->
     for part in fields.keys() & {"encoder", "seen"}:
         if value["fields"][part]["kind"] != part:
             raise DataError(f"The field {part!r} holds something else.")
+    for older in range(version, VERSION):
+        if migrate := MIGRATIONS.get((value["kind"], older)):
+            migrate(fields)
     module, name = KINDS[value["kind"]].split(":")
     return getattr(importlib.import_module(f"bayesbandit.{module}"), name).from_state(fields)
 
@@ -213,13 +221,18 @@ def _read(file: IO[bytes], name: str) -> Any:
             members = {info.filename: info for info in archive.infolist()}
             info = members.pop(MANIFEST)
             manifest = json.loads(archive.open(info).read(info.file_size))
-            if manifest["format"] == "bayesbandit" and manifest["version"] != VERSION:
+            if manifest["format"] != "bayesbandit":
+                raise DataError("It is not a saved policy or posterior.")
+            if (version := manifest["version"]) not in range(1, VERSION + 1):
                 raise DataError(
-                    f"It has format version {manifest['version']!r:.20}, and this release reads "
-                    f"version {VERSION}. Upgrade bayesbandit to read a newer file."
+                    f"It has format version {version!r:.20}, and this release reads "
+                    f"up to version {VERSION}. Upgrade bayesbandit to read a newer file."
                 )
-            root = manifest["root"] if manifest["format"] == "bayesbandit" else None
-            item = from_json(root, lambda number: _array(archive, members.pop(f"{number}.npy")))
+            item = from_json(
+                manifest["root"],
+                lambda number: _array(archive, members.pop(f"{number}.npy")),
+                version,
+            )
             if not hasattr(item, "save"):
                 raise DataError("It is not a saved policy or posterior.")
             return item

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import bayesbandit as bb
 from bayesbandit.inference.beliefs import inverse_link
+from bayesbandit.inference.tails import FREEDOM
 
 
 def clicks(rng, rows, rate, actions=10, features=5):
@@ -46,8 +47,11 @@ def covered(name, rows, seed, actions=8, features=4):
     gaussian = model.prior(range(actions + 1), features).parts[""]
     layout = gaussian.layout
     scales = layout.scales(rng.normal(size=len(gaussian.factors)))
-    theta = layout.pool(rng.normal(0, scales[layout.shared_scale]))
-    theta += rng.normal(0, np.sqrt(layout.own_variance(scales)))
+    shared, own = (
+        sd * rng.standard_t(FREEDOM, sd.shape) * np.sqrt(1 - 2 / FREEDOM)
+        for sd in (scales[layout.shared_scale], np.sqrt(layout.own_variance(scales)))
+    )
+    theta = layout.pool(shared) + own
     x, action = rng.normal(size=(rows + 100, features)), rng.integers(actions, size=rows)
     truth = inverse_link(gaussian.likelihood.link, theta[:, 0] + x @ theta[:, 1:].T)
     mean = truth[np.arange(rows), action]

@@ -6,19 +6,10 @@ Actions run along the last axis, so that the loops over them are vectorised.
 import numpy as np
 
 from bayesbandit.inference.likelihoods import site
+from bayesbandit.inference.units import CENTRE, INVERSE, count_row, standardise
 from bayesbandit.jit import jit
 
-# The rows of a `Pooled.units` array. Its columns are the intercept, the features and the reward.
-CENTRE, INVERSE, MEAN, SQUARES = range(4)
 _BLOCK = 16
-_OUTLIER = 100.0
-
-
-@jit
-def standardise(features: np.ndarray, units: np.ndarray, x: np.ndarray) -> None:
-    x[0] = 1
-    for place in range(1, len(features) + 1):
-        x[place] = (features[place - 1] - units[CENTRE, place]) * units[INVERSE, place]
 
 
 @jit
@@ -55,7 +46,10 @@ def score_moments(
         count = min(_BLOCK, rows - start)
         for row in range(count):
             standardise(features[start + row], units, x[row])
-        np.dot(x[:count], own.reshape(width, -1), products[:count])
+        if count == 1:  # A product of matrices would first copy `own` into blocks.
+            np.dot(x[0], own.reshape(width, -1), products[0])
+        else:
+            np.dot(x[:count], own.reshape(width, -1), products[:count])
         for row in range(count):
             product = products[row].reshape(width + 1, actions)
             mean, total, contrast = (
@@ -90,23 +84,6 @@ def score_moments(
                 total[action] += contrast[action]
                 contrast[action] += apart / max(1 - weight[action], 1e-6)
     return moments
-
-
-@jit
-def count_row(features: np.ndarray, reward: float, units: np.ndarray) -> bool:
-    """Add a row to the running moments, and say whether the units in force still suit it."""
-    units[MEAN, 0] += 1
-    suits = units[MEAN, 0] < units[SQUARES, 0]
-    for place in range(1, units.shape[1]):
-        value = features[place - 1] if place <= len(features) else reward
-        step = value - units[MEAN, place]
-        units[MEAN, place] += step / units[MEAN, 0]
-        units[SQUARES, place] += step * (value - units[MEAN, place])
-        if units[INVERSE, place] == 0:
-            suits &= value == units[CENTRE, place]
-        elif place <= len(features):
-            suits &= abs(value - units[CENTRE, place]) * units[INVERSE, place] < _OUTLIER
-    return suits
 
 
 @jit

@@ -5,15 +5,15 @@ score. The plain mode would overstate rare rates, whose posteriors are skewed.
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesbandit.inference.checks import Check, importance_check
-from bayesbandit.inference.filtering import CENTRE, INVERSE, MEAN, SQUARES, standardise
 from bayesbandit.inference.likelihoods import NORMAL, expected_terms, log_density
 from bayesbandit.inference.pooled import Pooled
+from bayesbandit.inference.units import CENTRE, INVERSE, LEAST, MEAN, SQUARES, standardise
 from bayesbandit.inference.weighting import tempering
 from bayesbandit.jit import jit
 from bayesbandit.logs.log import Log
@@ -42,14 +42,12 @@ def fit(gaussian: Pooled, log: Rows, read: Reader) -> tuple[Check, ...]:
     weighted = read(log.head(0)).weight is not None
 
     def over[T](summarise: Callable[[Batch], T], merge: Callable[[T, T], T] = add) -> T:
-        def partition(part: Log) -> T:
-            chunks = part.chunks(max(_CHUNK_CELLS // width, 32 * actions))
-            return reduce(merge, (summarise(read(chunk)) for chunk in chunks))
+        rows = max(_CHUNK_CELLS // width, 32 * actions)
+        return log.reduce_chunks(rows, lambda chunk: summarise(read(chunk)), merge)
 
-        return log.reduce(partition, merge)
-
-    rows, mean, squares, by_action = over(partial(_moments, actions), _merge_moments)
+    rows, mean, squares, ends, by_action = over(partial(_moments, actions), _merge_moments)
     gaussian.units[MEAN], gaussian.units[SQUARES, 1:] = [rows, *mean], squares
+    gaussian.units[LEAST:, 1:] = ends if rows else 0
     gaussian.restandardise()
     factor = tempering(by_action[1], by_action[2])[:, None, None]
 
@@ -91,29 +89,30 @@ def _settle(gaussian: Pooled, steps: int) -> bool:
     """Solve, learning the scales in up to `steps` steps. Says whether they stopped moving."""
     gaussian.solve()
     for _ in range(steps):
-        before = gaussian.factors
-        gaussian.learn_scales()
+        moved = gaussian.learn_scales()
         gaussian.solve()
-        if np.abs(gaussian.factors - before).max() < 0.01:
+        if moved < 0.01:
             return True
     return False
 
 
-def _moments(actions: int, batch: Batch) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+def _moments(actions: int, batch: Batch) -> tuple[int, *tuple[np.ndarray, ...]]:
     values = np.column_stack([batch.features, batch.reward])
+    ends = np.array([values.min(0, initial=np.inf), values.max(0, initial=-np.inf)])
     first = values[0].copy() if len(values) else np.zeros(values.shape[1])
     values -= first  # So that a constant column comes out exactly constant.
     mean = np.ones(len(values)) @ values / max(len(values), 1)
     values -= mean
     weight = np.ones(len(values)) if batch.weight is None else batch.weight
     by_action = np.array([np.bincount(batch.action, w, actions) for w in (None, weight, weight**2)])
-    return len(values), first + mean, np.einsum("ij,ij->j", values, values), by_action
+    return len(values), first + mean, np.einsum("ij,ij->j", values, values), ends, by_action
 
 
 def _merge_moments[T: tuple](a: T, b: T) -> tuple:
     rows, step = a[0] + b[0], b[1] - a[1]
     share = b[0] / max(rows, 1)
-    return rows, a[1] + step * share, a[2] + b[2] + step**2 * a[0] * share, a[3] + b[3]
+    ends = np.array([np.minimum(a[3][0], b[3][0]), np.maximum(a[3][1], b[3][1])])
+    return rows, a[1] + step * share, a[2] + b[2] + step**2 * a[0] * share, ends, a[4] + b[4]
 
 
 def _sums(

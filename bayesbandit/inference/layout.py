@@ -1,7 +1,8 @@
 """The prior of a built-in regression: which effects it has, and which scale each is drawn with.
 
 An action's coefficients are the shared effects that load on it plus its own deviations:
-theta[a] = W[a] @ shared + own[a], over an intercept and the standardised features.
+theta[a] = W[a] @ shared + own[a], over an intercept and the standardised features. Each effect
+is its scale times a Student's t.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from bayesbandit.errors import DataError
 from bayesbandit.logs.encoder import Encoder
 
 MAX_CELLS = 150_000_000  # Of actions x features x (features + shared effects): about 4 GB.
+LOCAL = 0.8  # The sd of the log of one column's scale, given what the columns have in common.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class Layout:
         return np.array([0, *(places[name] for name in columns)])
 
     @cached_property
-    def _effects(self) -> tuple[np.ndarray, np.ndarray]:
+    def effects(self) -> tuple[np.ndarray, np.ndarray]:
         """Each shared effect's trait (0 is a constant) and coefficient."""
         present = np.zeros((self.traits.shape[1] + 1, self.width), bool)
         present[0], present[1:], present[1:, 0] = self.pooled, self.interactions, True
@@ -66,12 +68,12 @@ class Layout:
     @cached_property
     def coefficient(self) -> np.ndarray:
         """For each shared effect, the coefficient that it adds to."""
-        return self._effects[1]
+        return self.effects[1]
 
     @cached_property
     def loading(self) -> np.ndarray:
         """How much of each shared effect each action gets, over (action, effect)."""
-        return np.column_stack([np.ones(len(self.traits)), self.traits])[:, self._effects[0]]
+        return np.column_stack([np.ones(len(self.traits)), self.traits]).take(self.effects[0], 1)
 
     @cached_property
     def selection(self) -> np.ndarray:
@@ -81,7 +83,7 @@ class Layout:
     @cached_property
     def shared_scale(self) -> np.ndarray:
         """For each shared effect, the position of its scale."""
-        (trait, coefficient), count = self._effects, len(self.encoder.columns) + 1
+        (trait, coefficient), count = self.effects, len(self.encoder.columns) + 1
         by_trait = 2 * count + (coefficient > 0)
         return np.where(trait == 0, count + self.own_scale[coefficient], by_trait)
 
@@ -100,7 +102,7 @@ class Layout:
         median[[0, count, -3, -2, -1]] = 0.25, 2.5, 0.5, 0.25 * slope, 0.5
         columns = np.zeros((len(median), 2))
         columns[1:count, 0] = columns[count + 1 : 2 * count, 1] = 1
-        spread[columns.any(1)] *= 0.8
+        spread[columns.any(1)] *= LOCAL
         spread = np.column_stack([spread, columns])
         spread[count] = 0
         if not self.pooled:
@@ -114,6 +116,13 @@ class Layout:
         median, spread = self.prior
         return median * np.exp(z @ spread.T)
 
+    def shrunk(self, divisors: np.ndarray) -> np.ndarray:
+        """The z that divides each numeric column's scales by its divisor, and moves no other."""
+        spread, logs = self.prior[1], np.zeros(len(self.prior[0]))
+        places = self.own_scale[1 : len(divisors) + 1]
+        logs[places] = logs[places + len(self.encoder.columns) + 1] = -np.log(divisors)
+        return logs @ (spread == LOCAL) / LOCAL
+
     def own_variance(self, scales: np.ndarray) -> np.ndarray:
         """Over (..., action, coefficient). Unknown traits widen an action's own deviations."""
         variance = scales[..., None, self.own_scale] ** 2
@@ -121,6 +130,17 @@ class Layout:
             return variance + np.zeros((len(self.traits), 1))
         typical = self.loading[self.described].var(0) * scales[..., self.shared_scale] ** 2
         return variance + ~self.described[:, None] * (typical @ self.selection)[..., None, :]
+
+    def effect_sd(self, scales: np.ndarray) -> np.ndarray:
+        """Every effect's prior sd, in a table whose columns are the coefficients.
+
+        The shared effects are at `effects`, among cells that are 1 and belong to none. Below them
+        is a row of own deviations for each action.
+        """
+        sd = np.ones((sum(self.traits.shape) + 1, self.width))
+        sd[self.effects] = scales[self.shared_scale]
+        sd[-len(self.traits) :] = np.sqrt(self.own_variance(scales))
+        return sd
 
     def pool(self, shared: np.ndarray) -> np.ndarray:
         """The shared effects' part of the coefficients, over (..., action, coefficient)."""
@@ -138,7 +158,7 @@ class Layout:
         features = ["(intercept)", *self.encoder.features]
         effects = [
             f"{traits[trait - 1]} x {features[place]}" if trait else features[place]
-            for trait, place in zip(*self._effects, strict=True)
+            for trait, place in zip(*self.effects, strict=True)
         ]
         columns = ("(intercept)", *self.encoder.columns)
         scales = [f"{kind}: {column}" for kind in ("own", "shared") for column in columns]

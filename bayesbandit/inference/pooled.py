@@ -6,17 +6,27 @@ from typing import Self
 
 import numpy as np
 
-from bayesbandit.inference import filtering
+from bayesbandit.inference import filtering, solving, tails
 from bayesbandit.inference.beliefs import Normal
-from bayesbandit.inference.filtering import CENTRE, INVERSE, MEAN, SQUARES
 from bayesbandit.inference.layout import Layout
 from bayesbandit.inference.likelihoods import Likelihood
+from bayesbandit.inference.units import (
+    CENTRE,
+    INVERSE,
+    LEAST,
+    MEAN,
+    MOST,
+    blank_units,
+    restandardise,
+    straying,
+)
 from bayesbandit.logs.encoder import Encoded
 from bayesbandit.storage import State, checked
 
 # Scales are single values, taken at the mode of scale ** CAUTION x posterior. That lies as far
 # above the mode as 95% intervals need in order to allow for a scale's own uncertainty.
 CAUTION = 0.75
+_SAVED = ("units", "gram", "factors", "stand_in")
 
 
 @dataclass(eq=False)
@@ -26,14 +36,15 @@ class Pooled:
     Attributes
     ----------
     units
-        The centre and inverse sd in force, and the running mean and sum of squares, of each
-        feature and of the reward. An inverse of 0 marks one that has not varied yet. The
-        intercept's column holds the count of rows, and the count at which to `refresh`.
+        See `inference.units`.
     gram
         For each action, the sum over its rows of information x [x, z][x, z]', where z is the
         normal observation that stands in for the reward.
     factors
         The z of `layout.prior`, which gives the `scales`.
+    sd, stand_in
+        Each effect's prior sd, as `Layout.effect_sd` tabulates it. In units of that, the mean
+        and then the variance of the normal that stands in for its prior (see `tails`).
     own
         Over (coefficient, coefficient + 1, action): an action's covariance given the shared
         effects, then its mean were they zero. `link` says how they move it.
@@ -50,7 +61,9 @@ class Pooled:
     units: np.ndarray
     gram: np.ndarray
     factors: np.ndarray
+    stand_in: np.ndarray
     scales: np.ndarray = field(init=False)
+    sd: np.ndarray = field(init=False)
     own: np.ndarray = field(init=False)
     link: np.ndarray = field(init=False)
     shared: np.ndarray = field(init=False)
@@ -64,11 +77,11 @@ class Pooled:
 
     @classmethod
     def blank(cls, likelihood: Likelihood, layout: Layout) -> Self:
-        units = np.zeros((4, layout.width + 1))
-        units[INVERSE] = 1
-        units[INVERSE, 1 : len(layout.encoder.numeric) + 1] = 0
-        gram = np.zeros((len(layout.traits), layout.width + 1, layout.width + 1))
-        return cls(likelihood, layout, units, gram, CAUTION * layout.prior[1].max(0))
+        (actions, traits), size = layout.traits.shape, layout.width + 1
+        stand_in = np.zeros((2, actions + traits + 1, layout.width))
+        stand_in[1] = 1
+        gram, factors = np.zeros((actions, size, size)), CAUTION * layout.prior[1].max(0)
+        return cls(likelihood, layout, blank_units(layout.encoder), gram, factors, stand_in)
 
     def design(self, features: np.ndarray) -> np.ndarray:
         """An intercept and the standardised features."""
@@ -130,43 +143,32 @@ class Pooled:
         self.solve()
 
     def restandardise(self) -> None:
-        """Adopt the running moments as the units, and restate the evidence in them."""
-        old, rows = self.units[[CENTRE, INVERSE]], self.units[MEAN, 0]
-        centre, sd = self.units[MEAN].copy(), np.sqrt(self.units[SQUARES] / max(rows, 1))
-        inverse = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-13 * np.abs(centre))
-        plain = slice(len(self.layout.encoder.numeric) + 1, -1)
-        centre[plain], inverse[plain], centre[0], inverse[0] = 0, 1, 0, 1
-        if self.likelihood.link != "identity":
-            centre[-1], inverse[-1] = self._baseline(centre[-1] * rows, rows), 1
-        change = np.diag(np.divide(inverse, old[1], out=np.zeros_like(sd), where=old[1] > 0))
-        change[1:, 0] = ((old[0] - centre) * inverse)[1:]
-        self.gram = change @ self.gram @ change.T
-        self.units[CENTRE], self.units[INVERSE] = centre, inverse
-        self.units[SQUARES, 0] = rows + min(0.7 * rows, 100 + rows / 10)
+        restandardise(self.units, self.gram, self.likelihood, len(self.layout.encoder.numeric))
 
     def solve(self) -> None:
-        """The exact posterior for the evidence and scales as they stand."""
+        """The exact posterior for the evidence, scales and stand-ins as they stand."""
         self.scales = self.layout.scales(self.factors)
         self.noise = float(self.scales[-1]) if self.likelihood.noisy else 1.0
         self.offset, inverse = self.units[:2, -1].tolist()
         self.unit = 1 / inverse if inverse else abs(self.offset) or 1.0
         self.still = np.flatnonzero(self.units[INVERSE, 1:-1] == 0)
-        layout, evidence = self.layout, self.gram[:, :-1] / self.noise**2
-        precision, width = 1 / layout.own_variance(self.scales), layout.width
-        matrix = evidence[..., :-1].copy()
-        matrix.reshape(len(matrix), -1)[:, :: width + 1] += precision
-        covariance = _symmetric(np.linalg.inv(matrix))
-        solved = covariance @ evidence
-        link = layout.loading * precision[:, layout.coefficient]
-
-        # Each action informs the shared effects through W' (precision x solved) [W, 1].
-        left = (link[:, None] * layout.selection.T).reshape(len(link) * width, -1)
-        right = solved[..., layout.coefficient] * layout.loading[:, None]
-        joint = left.T @ right.reshape(left.shape) + np.diag(self.scales[layout.shared_scale] ** -2)
-        shared = _symmetric(np.linalg.inv(joint))
-        self.shared = np.vstack([shared, shared @ (left.T @ solved[..., -1].ravel())])
-        self.own = _packed(solved[..., -1], covariance)
-        self.link = link.T.copy()
+        layout, matrix = self.layout, self.gram[:, :-1, :-1] / self.noise**2
+        self.sd, own = layout.effect_sd(self.scales), slice(-len(matrix), None)
+        centre, precision = self.stand_in[0] * self.sd, 1 / (self.stand_in[1] * self.sd**2)
+        matrix.reshape(len(matrix), -1)[:, :: layout.width + 1] += precision[own]
+        self.own, self.link, shared = solving.pool(
+            np.linalg.inv(matrix),
+            self.gram,
+            self.noise,
+            centre[own],
+            precision[own],
+            layout.loading,
+            layout.coefficient,
+        )
+        covariance = np.linalg.inv(shared[:-1] + np.diag(precision[layout.effects]))
+        shared[-1] = covariance @ (shared[-1] + (centre * precision)[layout.effects])
+        shared[:-1] = (covariance + covariance.T) / 2
+        self.shared = shared
 
     def conditional(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Given shared effects s, an action's coefficients are N(base + slope @ s, covariance)."""
@@ -178,15 +180,31 @@ class Pooled:
         base, slope, covariance = self.conditional()
         return base + slope @ self.shared[-1], covariance + slope @ self.shared[:-1] @ slope.mT
 
-    def learn_scales(self) -> None:
-        """One cautious Newton step towards the most probable scales. `solve` must follow."""
+    def learn_scales(self) -> float:
+        """One cautious Newton step towards the most probable scales, with new stand-ins.
+
+        Returns how far that moved the log of any prior sd. `solve` must follow.
+        """
         if not self.units[INVERSE, -1]:  # Rewards that are all alike say nothing about any scale.
-            return
-        spread, (excess, counts) = self.layout.prior[1], self._tallies()
-        slope = (excess - counts) @ spread + CAUTION * spread.max(0) - self.factors
-        curvature = ((counts + np.maximum(excess, counts)) * spread.T) @ spread
-        step = np.linalg.solve(curvature + np.eye(len(slope)), slope)
-        self.factors = np.maximum(self.factors + step, -8)
+            return 0.0
+        spread, (excess, counts, stand_in) = self.layout.prior[1], self._tallies()
+        pull = self.expected_factors() + CAUTION * spread.max(0) - self.factors
+        # An upper bound on the curvature would have 1 for 0.7, and take shorter steps than needed.
+        curvature = (0.7 * (counts + np.maximum(excess, counts)) * spread.T) @ spread
+        step = np.linalg.solve(curvature + np.eye(len(pull)), (excess - counts) @ spread + pull)
+        step = np.maximum(step, -8 - self.factors)
+        moved = max(abs(step).max(), abs(np.log(stand_in[1] / self.stand_in[1])).max() / 2)
+        self.factors, self.stand_in = self.factors + step, stand_in
+        return moved
+
+    def expected_factors(self) -> np.ndarray:
+        """Their prior mean, which is 0 but for a column that strays further than a normal one.
+
+        A rare flag or a long tail has a small sd for its range. An ordinary effect for each sd
+        would be a huge one at the far end, so such a column's scales are smaller in proportion.
+        """
+        divisors = straying(self.units, len(self.layout.encoder.numeric))
+        return self.layout.shrunk(np.maximum(divisors, 1))
 
     def draw_factors(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """From a normal approximation to the posterior of the scales' factors."""
@@ -195,24 +213,25 @@ class Pooled:
         mode = self.factors - covariance @ (CAUTION * spread.max(0))
         return rng.multivariate_normal(mode, covariance, draws, method="cholesky")
 
-    def _tallies(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each scale: its effects' sum of squares in its units, and how many are determined."""
-        layout, (base, slope, covariance) = self.layout, self.conditional()
-        shared, joint = self.shared[-1], self.shared[:-1]
-        fit = np.column_stack([base + slope @ shared, -np.ones(len(base))])
-        slope -= layout.loading[:, None] * layout.selection.T
-        variance = np.diagonal(covariance, 0, 1, 2) + np.einsum("aij,aij->ai", slope @ joint, slope)
-        determined = 1 - variance / layout.own_variance(self.scales)
-        pinned = 1 - np.diag(joint) / self.scales[layout.shared_scale] ** 2
-
-        places, size = np.append(layout.own_scale, layout.shared_scale), len(self.scales)
-        own_squares = layout.described @ (base + slope @ shared) ** 2
-        squares = np.bincount(places, np.append(own_squares, shared**2), size)
-        counts = np.bincount(places, np.append(layout.described @ determined, pinned), size)
+    def _tallies(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`tails.match`: its last two layers summed for each scale, and the new stand-ins."""
+        layout, own = self.layout, slice(-len(self.gram), None)
+        moments, at = self.stand_in.copy(), (slice(None), *layout.effects)
+        moments[at] = self.shared[-1], self.shared.diagonal()
+        solving.deviations(
+            self.own, self.link, layout.loading, layout.coefficient, self.shared, moments[:, own]
+        )
+        found = tails.match(moments, self.sd, self.stand_in)
+        places = np.append(layout.own_scale, layout.shared_scale)
+        sums = np.hstack([layout.described @ found[2:, own], found[2:][at]])
+        excess, counts = (np.bincount(places, row, len(self.scales)) for row in sums)
         if self.likelihood.noisy:
-            squares[-1] = np.vdot(self.gram @ fit[..., None], fit)
-            counts[-1] = self.gram[:, 0, 0].sum() - determined.sum() - pinned.sum()
-        return np.maximum(squares, 0) / np.maximum(self.scales, 1e-100) ** 2, np.maximum(counts, 0)
+            fit = np.column_stack(
+                [moments[0, own] + layout.pool(self.shared[-1]), -np.ones(len(self.gram))]
+            )
+            excess[-1] = max(np.vdot(self.gram @ fit[..., None], fit), 0) / self.noise**2
+            counts[-1] = max(self.gram[:, 0, 0].sum() - found[3].sum(), 0)
+        return excess, counts, found[:2]
 
     def copy(self) -> Self:
         clone = copy.copy(self)
@@ -228,26 +247,27 @@ class Pooled:
             [0, *(places[key] for key in (*old.numeric, *old.indicators)), layout.width]
         )
         wider = self.blank(self.likelihood, layout)
-        wider.units[[CENTRE, MEAN], 1 : len(new.numeric) + 1] = new.fill
+        wider.units[[CENTRE, MEAN, LEAST, MOST], 1 : len(new.numeric) + 1] = new.fill
         wider.units[:, kept] = self.units
+        wider.stand_in[:, : len(self.sd), kept[:-1]] = self.stand_in
         wider.gram[: len(self.gram), kept[:, None], kept] = self.gram
         wider.factors = self.factors
         wider.solve()
         return wider
 
     def to_state(self) -> State:
-        return {"units": self.units, "gram": self.gram, "factors": self.factors}
+        return {name: getattr(self, name) for name in _SAVED}
 
     @classmethod
     def from_state(cls, state: State, likelihood: Likelihood, layout: Layout) -> Self:
-        size = layout.width + 1
-        units, gram = (
-            checked(state["units"], (4, size)),
-            checked(state["gram"], (len(layout.traits), size, size)),
+        size, (actions, traits) = layout.width + 1, layout.traits.shape
+        shapes = (
+            (6, size),
+            (actions, size, size),
+            layout.prior[1].shape[1:],
+            (2, actions + traits + 1, size - 1),
         )
-        return cls(
-            likelihood, layout, units, gram, checked(state["factors"], layout.prior[1].shape[1:])
-        )
+        return cls(likelihood, layout, *map(checked, (state[name] for name in _SAVED), shapes))
 
     def _moments_by_action(self, features: np.ndarray) -> np.ndarray:
         """The same moments with many shared effects summed out first, once for all the rows."""
@@ -256,23 +276,8 @@ class Pooled:
         weight /= weight.sum()
         slope -= (weight * slope).sum(0)
         contrast = own + slope @ self.shared[:-1] @ slope.mT / np.maximum(1 - weight, 1e-6)
-        stacked = _packed(np.vstack([mean, mean]), np.vstack([total, contrast]))
+        stacked = np.dstack([np.vstack([total, contrast]), np.vstack([mean, mean])])
+        stacked = stacked.transpose(1, 2, 0).copy()
         nothing = np.empty((0, 2 * len(mean))), np.empty(0, np.int64), np.empty((1, 0))
         means, variances, _ = filtering.score_moments(features, self.units, stacked, *nothing)
         return np.array([means[:, : len(mean)], *np.hsplit(variances, 2)])
-
-    def _baseline(self, total: float, rows: float) -> float:
-        """The link of the mean reward, smoothed where that could be 0 or 1."""
-        if self.likelihood.link == "logit":
-            return np.log((total + 0.5) / (rows - total + 0.5))
-        if not rows:
-            return 0.0
-        return np.log(total / rows if self.likelihood.noisy else (total + 0.5) / rows)
-
-
-def _symmetric(matrices: np.ndarray) -> np.ndarray:
-    return (matrices + matrices.mT) / 2
-
-
-def _packed(mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    return np.concatenate([covariance, mean[..., None]], axis=2).transpose(1, 2, 0).copy()

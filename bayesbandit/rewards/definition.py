@@ -8,6 +8,7 @@ import numpy as np
 from bayesbandit.inference.coefficients import Coefficients
 from bayesbandit.inference.laplace import Batch
 from bayesbandit.inference.pooled import Pooled
+from bayesbandit.inference.tails import FREEDOM
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -83,17 +84,20 @@ def build(
 def _coefficients(prefix: str, gaussian: Pooled, dims: Mapping[str, Any]) -> tuple[Any, Any]:
     import pymc as pm
 
-    def normal(name: str) -> Any:
-        return pm.Normal(prefix + name, dims=dims[prefix + name])
+    def heavy_tailed(name: str) -> Any:
+        sigma = np.sqrt(1 - 2 / FREEDOM)  # For a variance of 1.
+        return pm.StudentT(prefix + name, nu=FREEDOM, sigma=sigma, dims=dims[prefix + name])
 
     layout, free = gaussian.layout, learned(gaussian)
     median, spread = layout.prior
-    scales = median * pm.math.exp(pm.math.dot(spread, normal("scale_raw")))
+    expected = pm.Data(f"{prefix}expected_scale_raw", gaussian.expected_factors())
+    factors = pm.Normal(f"{prefix}scale_raw", expected, dims="factor")
+    scales = median * pm.math.exp(pm.math.dot(spread, factors))
     if len(free):
         pm.Deterministic(f"{prefix}scale", scales[free], dims=dims[f"{prefix}scale"])
-    theta = normal("own_raw") * scales[layout.own_scale]
+    theta = heavy_tailed("own_raw") * scales[layout.own_scale]
     if len(layout.shared_scale):
-        shared = normal("shared_raw") * scales[layout.shared_scale]
+        shared = heavy_tailed("shared_raw") * scales[layout.shared_scale]
         shared = pm.Deterministic(f"{prefix}shared", shared, dims="effect")
         theta += (shared * layout.loading) @ layout.selection
     return pm.Deterministic(f"{prefix}coefficients", theta, dims=DIMS["coefficients"]), scales

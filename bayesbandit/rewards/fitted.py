@@ -11,13 +11,13 @@ from bayesbandit.errors import DataError, refuse_rows
 from bayesbandit.inference.beliefs import Belief, Draws, Gated
 from bayesbandit.inference.checks import Check
 from bayesbandit.inference.coefficients import Coefficients
-from bayesbandit.inference.filtering import CENTRE
 from bayesbandit.inference.laplace import Batch
 from bayesbandit.inference.layout import Layout
 from bayesbandit.inference.likelihoods import BERNOULLI, GAMMA, NORMAL, POISSON
 from bayesbandit.inference.pooled import Pooled
 from bayesbandit.inference.posterior import Posterior, Sampler, coordinates
 from bayesbandit.inference.sampling import Trace
+from bayesbandit.inference.units import CENTRE
 from bayesbandit.inference.weighting import row_weights, tempered_weights
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoded, Encoder
@@ -79,7 +79,7 @@ class RegressionPosterior(Posterior):
         self._training: tuple[Log, str | None] | None = None
         self._draws, self._seed, self._fresh = 1_000, 0, True
         self.updates = (
-            "exact given the scales, which are learned again as the rows grow"
+            "exact given a normal prior, which is learned again as the rows grow"
             if name == "Linear"
             else "approximate, by a Gaussian filter that keeps correlations"
         )

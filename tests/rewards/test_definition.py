@@ -79,7 +79,7 @@ def test_streamed_thompson_probabilities_are_those_of_nuts():
 
 @pytest.mark.parametrize("name", ["Linear", "Logistic"])
 def test_intervals_cover_data_drawn_from_the_prior(name):
-    seen, unseen = np.mean([fidelity.covered(name, 300, seed) for seed in range(100)], 0)
+    seen, unseen = np.mean([fidelity.covered(name, 300, seed) for seed in range(400)], 0)
     assert 0.92 < seen < 0.98
     assert 0.92 < unseen < 0.98
 

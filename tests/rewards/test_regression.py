@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import bayesbandit as bb
-from bayesbandit.inference.filtering import SQUARES
+from bayesbandit.inference.units import SQUARES
 from bayesbandit.rewards import Hurdle, Linear, Logistic, Poisson
 
 FAMILIES = {
@@ -47,8 +47,9 @@ def assert_solves_the_whole_model(posterior, log):
     count, width = len(log.actions), x.shape[1]
     shared = layout.loading[:, None] * layout.selection.T
     to_theta = np.hstack([shared.reshape(count * width, -1), np.eye(count * width)])
-    prior = np.append(
-        gaussian.scales[layout.shared_scale] ** 2, layout.own_variance(gaussian.scales)
+    centre, prior = (
+        np.append(table[layout.effects], table[-count:])
+        for table in gaussian.stand_in * [gaussian.sd, gaussian.sd**2]
     )
     rows = np.einsum("ri,aie->rae", x, to_theta.reshape(count, width, -1))
     design, y = (
@@ -56,7 +57,9 @@ def assert_solves_the_whole_model(posterior, log):
         (log.reward - gaussian.offset) / gaussian.unit,
     )
     covariance = np.linalg.inv(design.T @ design / gaussian.noise**2 + np.diag(1 / prior))
-    mean = gaussian.offset + gaussian.unit * rows @ covariance @ design.T @ y / gaussian.noise**2
+    mean = gaussian.offset + gaussian.unit * rows @ covariance @ (
+        design.T @ y / gaussian.noise**2 + centre / prior
+    )
     sd = gaussian.unit * np.sqrt(np.einsum("rae,ef,raf->ra", rows, covariance, rows))
     predicted = posterior.predict(log)
     np.testing.assert_allclose(predicted["mean"], mean, atol=1e-8)

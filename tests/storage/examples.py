@@ -1,7 +1,7 @@
 """A small policy or posterior of each kind.
 
-`python -m tests.storage.examples` writes them to v1/, with the numbers that each must give. Once
-a release has written version 1, add files there and never replace one.
+`python -m tests.storage.examples` writes them to the folder of the current format version, with
+the numbers that each must give. Never replace a file in the folder of a released version.
 """
 
 import json
@@ -12,8 +12,10 @@ import pandas as pd
 
 import bayesbandit as bb
 from bayesbandit.logs.encoder import Encoder
+from bayesbandit.storage import VERSION
 
-FOLDER = Path(__file__).parent / "v1"
+FOLDERS = [Path(__file__).parent / f"v{version + 1}" for version in range(VERSION)]
+FOLDER = FOLDERS[-1]
 ACTIONS = ["news", 7, ("film", 2)]
 CONTEXTS = [
     {"age": 0.5, "device": "phone"},

@@ -18,7 +18,7 @@ from hypothesis.extra import numpy as hnp
 import bayesbandit as bb
 from bayesbandit import storage
 from tests.fuzz.mutations import members
-from tests.storage.examples import CONTEXTS, EXAMPLES, FOLDER, answers, load, plays, save
+from tests.storage.examples import CONTEXTS, EXAMPLES, FOLDER, FOLDERS, answers, load, plays, save
 
 SEEDED = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 POLICIES = ["thompson", "epsilon-greedy", "mixed-logit", "ucb1", "softmax"]
@@ -29,20 +29,33 @@ def python(code, *arguments, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-def test_every_kind_has_a_version_1_file():
+def test_every_kind_has_a_file_of_the_current_version():
     manifests = b"".join(members(x.read_bytes())["manifest.json"] for x in FOLDER.glob("*.bandit"))
     assert [kind for kind in storage.KINDS if f'"kind":"{kind}"'.encode() not in manifests] == []
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_version_1_files_give_their_numbers_and_save_again(name, tmp_path):
-    expected = json.loads((FOLDER / "expected.json").read_text())[name]
-    item = load(FOLDER / f"{name}.bandit")
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_files_of_every_version_give_their_numbers_and_save_again(folder, name, tmp_path):
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    item = load(folder / f"{name}.bandit")
     np.testing.assert_allclose(answers(item), expected, rtol=1e-3, atol=1e-3)
     save(item, tmp_path / "again.bandit")
     again = load(tmp_path / "again.bandit")
     assert type(again) is type(item)
     np.testing.assert_array_equal(answers(again), answers(item))
+
+
+@pytest.mark.parametrize("name", ["thompson", "boltzmann", "linucb", "bayes-ucb"])
+def test_a_version_1_regression_goes_on_learning_like_a_new_one(name):
+    old, new = (bb.load(folder / f"{name}.bandit") for folder in (FOLDERS[0], FOLDER))
+    log = plays(2_000, seed=1)
+    for policy in (old, new):
+        policy.add_action("new")
+        policy.update_from(log)
+    (mean, sd), (expected_mean, expected_sd) = answers(old.posterior), answers(new.posterior)
+    assert (abs(mean - expected_mean) < 0.3 * expected_sd).all()
+    np.testing.assert_allclose(sd, expected_sd, rtol=0.2)
 
 
 @pytest.mark.parametrize("name", ["thompson", "greedy", "linucb", "bayes-ucb", "epsilon-greedy"])

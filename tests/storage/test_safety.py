@@ -49,7 +49,7 @@ BAD = {
     "another zip": (lambda: zipped({"a.txt": "a"}), "not a saved policy"),
     "another format": (lambda: changed(format="other"), "not a saved policy"),
     "no object": (lambda: changed(root={"fields": {}}), "not a saved policy"),
-    "newer": (lambda: changed(version=2, root=None), "version 2.*Upgrade"),
+    "newer": (lambda: changed(version=99, root=None), "version 99.*Upgrade"),
     "class path": (lambda: changed(root={"kind": "os:system", "fields": {}}), "kind.*unknown"),
     "object array": (lambda: zipped(MEMBERS | {"0.npy": npy(np.array([{}]))}), "array of numbers"),
     "lying header": (lambda: zipped(MEMBERS | {"0.npy": header((2**30,))}), "size it states"),

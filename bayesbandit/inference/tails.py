@@ -1,0 +1,54 @@
+"""Heavy-tailed priors inside a Gaussian posterior, by expectation propagation.
+
+An effect is its scale times a Student's t of unit variance. A normal stands in for that t: the
+one under which the effect's posterior has the same mean and variance.
+"""
+
+import math
+
+import numpy as np
+
+from bayesbandit.jit import jit
+
+FREEDOM = 5
+
+# A t is a normal with an inverse-gamma variance. This is that variance, on a logarithmic grid.
+_VARIANCES = np.exp(np.arange(-2.0, 7))
+_WEIGHTS = _VARIANCES ** (-FREEDOM / 2) * np.exp((1 - FREEDOM / 2) / _VARIANCES)
+_VARIANCES /= np.average(_VARIANCES, weights=_WEIGHTS)
+
+
+@jit
+def match(moments: np.ndarray, sd: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
+    """New stand-ins for effects whose posterior has these `moments` under the present ones.
+
+    Both arguments hold means and then variances, `stand_in` in units of the prior's `sd`. So do
+    the first two layers of the result. The third is an effect's squared estimate in units of its
+    prior, and the fourth the share of it that the data determine: the difference between those
+    is the slope of the log evidence in log `sd`.
+    """
+    found = np.empty((4, *sd.shape))
+    for i, j in np.ndindex(sd.shape):
+        # The data alone are a normal likelihood: its precision, and that times its estimate.
+        mean, variance = moments[0, i, j] / sd[i, j], moments[1, i, j] / sd[i, j] ** 2
+        precision = max(1 / variance - 1 / stand_in[1, i, j], 0.0)
+        pull = mean / variance - stand_in[0, i, j] / stand_in[1, i, j]
+        widest = 1 / (1 + _VARIANCES[-1] * precision)
+        total = left = after = excess = gap = square = 0.0
+        for node, variance in enumerate(_VARIANCES):
+            rest = 1 / (1 + variance * precision)
+            short = (variance - _VARIANCES[-1]) * rest * widest  # Of the widest posterior variance.
+            weight = _WEIGHTS[node] * math.sqrt(rest) * math.exp(pull**2 * short / 2)
+            total += weight
+            left += weight * rest
+            after += weight * variance * rest
+            excess += weight * variance * rest**2
+            gap += weight * short
+            square += weight * short**2
+        left, after = left / total, after / total
+        # `tight` gives the right mean. Doubt over the variance lowers it, but at most tenfold.
+        tight, doubt = left / after, pull**2 * max(square / total - (gap / total) ** 2, 0.0)
+        loose = max(tight - doubt / (after * (after + doubt)), tight / 10)
+        found[0, i, j], found[1, i, j] = pull * after * (1 - tight / loose), 1 / loose
+        found[2, i, j], found[3, i, j] = pull**2 * excess / total, 1 - left
+    return found

@@ -1,0 +1,97 @@
+"""The units in which a regression reads its features and reward, and how they follow the rows.
+
+They are one array, so that a kernel can take them. Its columns are the intercept, the features
+and the reward. Its rows are the centre and inverse sd in force, and then the running mean, sum
+of squares and range. An inverse of 0 marks a column that has not varied yet. The intercept's
+mean is the count of rows, and its sum of squares the count at which the units are due to change.
+"""
+
+import numpy as np
+
+from bayesbandit.inference.likelihoods import Likelihood
+from bayesbandit.jit import jit
+from bayesbandit.logs.encoder import Encoder
+
+CENTRE, INVERSE, MEAN, SQUARES, LEAST, MOST = range(6)
+_OUTLIER = 100.0
+
+
+def blank_units(encoder: Encoder) -> np.ndarray:
+    units = np.zeros((6, encoder.width + 2))
+    units[INVERSE] = 1
+    units[INVERSE, 1 : len(encoder.numeric) + 1] = 0
+    return units
+
+
+@jit
+def standardise(features: np.ndarray, units: np.ndarray, x: np.ndarray) -> None:
+    x[0] = 1
+    for place in range(1, len(features) + 1):
+        x[place] = (features[place - 1] - units[CENTRE, place]) * units[INVERSE, place]
+
+
+@jit
+def count_row(features: np.ndarray, reward: float, units: np.ndarray) -> bool:
+    """Add a row to the running moments, and say whether the units in force still suit it."""
+    units[MEAN, 0] += 1
+    rows = units[MEAN, 0]
+    suits = rows < units[SQUARES, 0]
+    for place in range(1, units.shape[1]):
+        value = features[place - 1] if place <= len(features) else reward
+        step = value - units[MEAN, place]
+        units[MEAN, place] += step / rows
+        units[SQUARES, place] += step * (value - units[MEAN, place])
+        units[LEAST, place] = min(units[LEAST, place], value) if rows > 1 else value
+        units[MOST, place] = max(units[MOST, place], value) if rows > 1 else value
+        if units[INVERSE, place] == 0:
+            suits &= value == units[CENTRE, place]
+        elif place <= len(features):
+            suits &= abs(value - units[CENTRE, place]) * units[INVERSE, place] < _OUTLIER
+    return suits
+
+
+def restandardise(
+    units: np.ndarray, gram: np.ndarray, likelihood: Likelihood, numeric: int
+) -> None:
+    """Adopt the running moments as the units, and restate the evidence in them, in place."""
+    rows = units[MEAN, 0]
+    centre, sd = units[MEAN].copy(), np.sqrt(units[SQUARES] / max(rows, 1))
+    inverse = 1 / np.where(sd > 1e-13 * np.abs(centre), sd, np.inf)
+    centre[numeric + 1 : -1], inverse[numeric + 1 : -1], centre[0], inverse[0] = 0, 1, 0, 1
+    if likelihood.link != "identity":
+        centre[-1], inverse[-1] = _baseline(likelihood, centre[-1] * rows, rows), 1
+    ratio = inverse / np.where(units[INVERSE] > 0, units[INVERSE], np.inf)
+    _restate(gram, ratio, (units[CENTRE] - centre) * inverse)
+    units[CENTRE], units[INVERSE] = centre, inverse
+    units[SQUARES, 0] = rows + min(0.7 * rows, 100 + rows / 10)
+
+
+def straying(units: np.ndarray, numeric: int) -> np.ndarray:
+    """How many times further from its mean each numeric column has been than a normal one would."""
+    rows = max(units[MEAN, 0], 2)
+    mean, squares, least, most = units[MEAN:, 1 : numeric + 1]
+    normal = np.sqrt(2 * np.log(rows) / rows * squares)
+    return np.maximum(most - mean, mean - least) / np.where(normal > 0, normal, np.inf)
+
+
+@jit
+def _restate(gram: np.ndarray, ratio: np.ndarray, shift: np.ndarray) -> None:
+    """Change the evidence from x to `ratio * x + shift`, where x[0] is and stays 1."""
+    size = len(ratio)
+    for matrix in gram:
+        for i in range(1, size):
+            for j in range(size):
+                matrix[i, j] = ratio[i] * matrix[i, j] + shift[i] * matrix[0, j]
+        for i in range(size):
+            first = matrix[i, 0]
+            for j in range(size):
+                matrix[i, j] = ratio[j] * matrix[i, j] + shift[j] * first
+
+
+def _baseline(likelihood: Likelihood, total: float, rows: float) -> float:
+    """The link of the mean reward, smoothed where that could be 0 or 1."""
+    if likelihood.link == "logit":
+        return np.log((total + 0.5) / (rows - total + 0.5))
+    if not rows:
+        return 0.0
+    return np.log(total / rows if likelihood.noisy else (total + 0.5) / rows)
