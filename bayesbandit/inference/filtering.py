@@ -5,7 +5,9 @@ Actions run along the last axis, so that the loops over them are vectorised.
 
 import numpy as np
 
+from bayesbandit.inference.best import among_normals
 from bayesbandit.inference.likelihoods import site
+from bayesbandit.inference.picking import pick
 from bayesbandit.inference.units import CENTRE, INVERSE, count_row, standardise
 from bayesbandit.jit import jit
 
@@ -84,6 +86,23 @@ def score_moments(
                 total[action] += contrast[action]
                 contrast[action] += apart / max(1 - weight[action], 1e-6)
     return moments
+
+
+@jit
+def pick_best(
+    features: np.ndarray,
+    units: np.ndarray,
+    own: np.ndarray,
+    link: np.ndarray,
+    coefficient: np.ndarray,
+    shared: np.ndarray,
+    temperature: float,
+    available: np.ndarray | None,
+    uniform: float,
+) -> tuple[int, float]:
+    """A Thompson decision in one call: returning to Python between the steps costs as much as they do."""
+    moments = score_moments(features, units, own, link, coefficient, shared)
+    return pick(among_normals(moments, temperature, available), 0, uniform)
 
 
 @jit

@@ -11,6 +11,7 @@ import numpy as np
 from bayesbandit import storage
 from bayesbandit.inference.beliefs import Belief
 from bayesbandit.inference.checks import Check
+from bayesbandit.inference.picking import pick
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoded, Encoder
 from bayesbandit.logs.labels import Labels
@@ -119,6 +120,12 @@ class Posterior(ABC):
     def belief_draws(self) -> int:
         """How many numbers a belief holds for each (row, action), to size chunks by."""
         return 32
+
+    def pick_best(
+        self, x: Encoded, temperature: float, available: np.ndarray | None, uniform: float
+    ) -> tuple[int, float]:
+        """For one row, an action drawn by its chance of being the best, and that chance."""
+        return pick(self.belief(x).chance_best(temperature, available), 0, uniform)
 
     def copy(self) -> Self:
         """A posterior that later updates to this one leave alone."""

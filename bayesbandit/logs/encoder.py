@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesbandit.errors import DataError
+from bayesbandit.jit import jit
 from bayesbandit.logs.context import Category, Context, all_finite, as_context, numbered
 from bayesbandit.logs.labels import text
 from bayesbandit.logs.rows import Rows
@@ -217,7 +218,7 @@ class Encoder:
         if self._plain_shape is not None:
             try:
                 row = np.array(values, np.float64)
-                if row.shape == self._plain_shape and row.dot(row) < LARGEST * LARGEST:
+                if row.shape == self._plain_shape and _ordinary(row):
                     return row
             except (TypeError, ValueError, OverflowError):
                 pass  # `encode_row` will name the column.
@@ -338,6 +339,15 @@ def _names(index: Any) -> tuple[Any, ...]:
     if not index.is_((last := _last_index)[0]):
         last = _last_index = index, tuple(index.tolist())
     return last[1]
+
+
+@jit
+def _ordinary(row: np.ndarray) -> bool:
+    """Whether all of a row's values are present, and not too large."""
+    total = 0.0
+    for value in row:
+        total += abs(value)
+    return total < LARGEST
 
 
 def _is_missing(value: Any) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 
 from bayesbandit import storage
 from bayesbandit.errors import DataError, warn
+from bayesbandit.inference.picking import pick, pick_each
 from bayesbandit.logs.actions import availability
 from bayesbandit.logs.context import Context, as_context
 from bayesbandit.logs.encoder import Encoded, Encoder
@@ -23,7 +24,7 @@ from bayesbandit.logs.log import Log
 from bayesbandit.logs.rows import Rows, require_log
 from bayesbandit.logs.seen import Seen
 from bayesbandit.policies import slates
-from bayesbandit.policies.choosing import evenly, pick, pick_each
+from bayesbandit.policies.choosing import evenly
 from bayesbandit.policies.ledger import Ledger
 from bayesbandit.storage import State, checked
 
@@ -112,8 +113,7 @@ class Policy(ABC):
         """Choose an action for one context: a mapping, a Series or a 1-D array."""
         with self._lock:
             values, mask = self.encoder.values(x), self._mask(available, 1)
-            chances = self._chances(self.encoder.encode_row(values), mask)
-            action, propensity = pick(chances, 0, self._rng.random())
+            action, propensity = self._draw(self.encoder.encode_row(values), mask)
             return Decision(
                 self.actions[action], propensity, self._file(values, action, propensity, mask)
             )
@@ -333,6 +333,9 @@ class Policy(ABC):
         if self._floor:
             return (1 - self._floor) * chances + self._floor * evenly(chances.shape, mask)
         return chances
+
+    def _draw(self, x: Encoded, mask: np.ndarray | None) -> tuple[int, float]:
+        return pick(self._chances(x, mask), 0, self._rng.random())
 
     def _slate_rule(self, x: Encoded, mask: np.ndarray | None) -> tuple[slates.Rule, np.ndarray]:
         def rule(rows: np.ndarray, masks: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesbandit.errors import DataError
+from bayesbandit.inference.picking import pick
 from bayesbandit.logs.hashing import mix
 from bayesbandit.logs.labels import Labels
-from bayesbandit.policies.choosing import pick
 
 MAX_PREFIXES = 2_000
 _CELLS = 2**20

@@ -34,3 +34,8 @@ class ThompsonSampling(PosteriorPolicy):
 
     def _rule(self, x: Encoded, available: np.ndarray | None) -> np.ndarray:
         return self._posterior.belief(x).chance_best(self.temperature, available)
+
+    def _draw(self, x: Encoded, mask: np.ndarray | None) -> tuple[int, float]:
+        if self._floor or type(self)._rule is not ThompsonSampling._rule:
+            return super()._draw(x, mask)
+        return self._posterior.pick_best(x, self.temperature, mask, self._rng.random())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayesbandit.errors import DataError, refuse_rows
+from bayesbandit.inference import filtering
 from bayesbandit.inference.beliefs import Belief, Draws, Gated
 from bayesbandit.inference.checks import Check
 from bayesbandit.inference.coefficients import Coefficients
@@ -147,6 +148,24 @@ class RegressionPosterior(Posterior):
             return Draws(_expected(self._sampled, x))
         belief = self.parts[""].belief(x)
         return Gated(self.parts["gate_"].belief(x), belief) if len(self.parts) > 1 else belief
+
+    def pick_best(
+        self, x: Encoded, temperature: float, available: np.ndarray | None, uniform: float
+    ) -> tuple[int, float]:
+        g = self.parts[""]
+        if self.trace is not None or len(self.parts) > 1 or g.novel(x) is not None:
+            return super().pick_best(x, temperature, available, uniform)
+        return filtering.pick_best(
+            x.matrix,
+            g.units,
+            g.own,
+            g.link,
+            g.layout.coefficient,
+            g.shared,
+            temperature,
+            available,
+            uniform,
+        )
 
     def intrinsic_variance(self, x: Encoded, belief: Belief) -> np.ndarray:
         def moments(prefix: str, belief: Belief) -> tuple[np.ndarray, np.ndarray, Any]:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesbandit.errors import refuse_rows
+from bayesbandit.inference.picking import pick_each
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.log import Log
-from bayesbandit.policies.choosing import pick_each
 from bayesbandit.policies.policy import Policy
 from bayesbandit.simulation.seeds import stream
 from bayesbandit.simulation.world import Listener, Played, World, check_counts, requests

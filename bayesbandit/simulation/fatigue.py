@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.special import expit
 
 from bayesbandit.errors import refuse_rows
+from bayesbandit.inference.picking import pick_each
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.slates import SlateLog
-from bayesbandit.policies.choosing import pick_each
 from bayesbandit.policies.policy import Policy
 from bayesbandit.simulation.ranking import Ranking
 from bayesbandit.simulation.seeds import stream

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesbandit.errors import DataError
+from bayesbandit.inference.picking import pick_each
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoder
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.slates import SlateLog
-from bayesbandit.policies.choosing import pick_each
 from bayesbandit.policies.policy import Policy
 from bayesbandit.simulation.bandit import POPULATION, Bandit
 from bayesbandit.simulation.seeds import stream
