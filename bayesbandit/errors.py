@@ -1,4 +1,4 @@
-"""The one error that bad data raises."""
+"""The one error that bad data raises, and the checks that several packages make."""
 
 import warnings
 from collections.abc import Iterator
@@ -53,6 +53,14 @@ def rows_from(start: int) -> Iterator[None]:
         yield
     finally:
         _first_row.reset(token)
+
+
+def within(name: str, value: float, low: float, high: float, closed: bool = False) -> float:
+    """A setting, refused unless it lies between `low` and `high`."""
+    if not (low <= value <= high if closed else low < value < high):
+        interval = f"[{low:g}, {high:g}]" if closed else f"({low:g}, {high:g})"
+        raise ValueError(f"`{name}` must lie in {interval}, not {value}.")
+    return float(value)
 
 
 def warn(message: str) -> None:

@@ -24,11 +24,7 @@ def has_learned_from(logger: Policy, log: Rows, steady: bool) -> bool:
 
     One that learns online is cleared only if it is `steady`, as `stood_still` finds.
     """
-    return bool(logger.seen.overlap(log)) or (_learns(logger) and not steady)
-
-
-def _learns(logger: Policy | None) -> bool:
-    return logger is not None and type(logger)._learn is not Policy._learn
+    return bool(logger.seen.overlap(log)) or (logger.learns and not steady)
 
 
 def stood_still(logger: Policy | None, log: Rows) -> bool:
@@ -44,7 +40,7 @@ def stood_still(logger: Policy | None, log: Rows) -> bool:
     try:
         return not log.reduce_chunks(2**14, changed)
     except DataError:  # A fixed policy need not score these rows: its weights may be all we use.
-        if _learns(logger):
+        if logger is not None and logger.learns:
             raise
         return False
 

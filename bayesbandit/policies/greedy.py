@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.errors import within
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.logs.encoder import Encoded
 from bayesbandit.policies.choosing import evenly, highest, softmax
-from bayesbandit.policies.learning import PosteriorPolicy, within
+from bayesbandit.policies.learning import PosteriorPolicy
 
 
 class Greedy(PosteriorPolicy):

@@ -121,11 +121,3 @@ class PosteriorPolicy(Policy):
         policy._unforgotten = int(state["unforgotten"])
         policy._weight_sums = checked(state["weight_sums"], (2,))
         return policy._restored(state)
-
-
-def within(name: str, value: float, low: float, high: float, closed: bool = False) -> float:
-    """A setting, refused unless it lies between `low` and `high`."""
-    if not (low <= value <= high if closed else low < value < high):
-        interval = f"[{low:g}, {high:g}]" if closed else f"({low:g}, {high:g})"
-        raise ValueError(f"`{name}` must lie in {interval}, not {value}.")
-    return float(value)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from bayesbandit import storage
-from bayesbandit.errors import DataError, warn
+from bayesbandit.errors import DataError, warn, within
 from bayesbandit.inference.picking import pick, pick_each
 from bayesbandit.logs.actions import availability
 from bayesbandit.logs.context import Context, as_context
@@ -94,14 +94,17 @@ class Policy(ABC):
         raise DataError(f"A {type(self).__name__} has no weights for a new action. Fit it again.")
 
     @property
+    def learns(self) -> bool:
+        """Whether updates change what it shows."""
+        return type(self)._learn is not Policy._learn
+
+    @property
     def floor(self) -> float:
         return self._floor
 
     @floor.setter
     def floor(self, share: float) -> None:
-        if not 0 <= share <= 1:
-            raise ValueError(f"`floor` must lie between 0 and 1, not {share}.")
-        self._floor = float(share)
+        self._floor = within("floor", share, 0, 1, closed=True)
 
     def reseed(self, seed: int | None) -> None:
         """Restart the random draws. Decision ids are unique whatever the seed."""
@@ -180,7 +183,7 @@ class Policy(ABC):
     def update_from(self, log: Rows) -> None:
         """Learn from every row of a log, in place."""
         require_log(log)
-        if type(self)._learn is not Policy._learn and (share := self.seen.overlap(log)):
+        if self.learns and (share := self.seen.overlap(log)):
             warn(f"About {share:.0%} of these rows are known already, and will count twice.")
         with self._lock:
             known = len(self.actions)
@@ -198,7 +201,7 @@ class Policy(ABC):
         """The remembered decisions that have a reward, and with `missing` the others too."""
         with self._lock:
             log, fresh = self._ledger.to_log(self.encoder, self.actions, missing)
-            if type(self)._learn is not Policy._learn:
+            if self.learns:
                 self.seen |= Seen.of(log.take(fresh), self.encoder.columns)
             return log
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.errors import within
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.logs.encoder import Encoded
-from bayesbandit.policies.learning import PosteriorPolicy, within
+from bayesbandit.policies.learning import PosteriorPolicy
 
 
 class ThompsonSampling(PosteriorPolicy):

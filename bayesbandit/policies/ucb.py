@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesbandit.errors import within
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.logs.encoder import Encoded, Encoder
 from bayesbandit.logs.labels import Labels
 from bayesbandit.logs.log import Log
 from bayesbandit.logs.seen import Seen
 from bayesbandit.policies.choosing import highest
-from bayesbandit.policies.learning import PosteriorPolicy, within
+from bayesbandit.policies.learning import PosteriorPolicy
 from bayesbandit.policies.policy import Policy
 from bayesbandit.storage import State, checked
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesbandit.errors import DataError
+from bayesbandit.errors import DataError, within
 from bayesbandit.inference.picking import pick_each
 from bayesbandit.logs.context import Context
 from bayesbandit.logs.encoder import Encoder
@@ -55,8 +55,7 @@ class Slates(World[SlateLog]):
             raise ValueError(f"`attention` must have from 1 to {len(self.actions)} slots.")
         if not (np.diff([1, *self.attention, 0]) <= 0).all():
             raise ValueError(f"`attention` must be chances that never rise, not {self.attention}.")
-        if not 0 <= self.rivalry <= 1:
-            raise ValueError(f"`rivalry` must lie between 0 and 1, not {self.rivalry!r}.")
+        within("rivalry", self.rivalry, 0, 1, closed=True)
 
     @property
     def actions(self) -> Labels:

@@ -82,7 +82,8 @@ ROW = st.fixed_dictionaries(
 def test_one_row_encodes_as_it_does_in_a_batch(encoder, rows):
     batch = encoder.encode(rows)
     for place, row in enumerate(rows):
-        for form in (row, pd.Series(row), [row[name] for name in TRAIN]):
+        labelled = pd.Series(row), pd.Series(row)[::-1], pd.DataFrame([row])
+        for form in (row, *labelled, [row[name] for name in TRAIN]):
             alone = encoder.encode_row(encoder.values(form))
             assert alone.matrix[0].tolist() == batch.matrix[place].tolist()
             novel = batch.novel is not None and batch.novel[place].any()
