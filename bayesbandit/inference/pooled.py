@@ -187,14 +187,14 @@ class Pooled:
         """
         if not self.units[INVERSE, -1]:  # Rewards that are all alike say nothing about any scale.
             return 0.0
-        spread, (excess, counts, stand_in) = self.layout.prior[1], self._tallies()
+        spread, (excess, counts, found) = self.layout.prior[1], self._tallies()
         pull = self.expected_factors() + CAUTION * spread.max(0) - self.factors
         # An upper bound on the curvature would have 1 for 0.7, and take shorter steps than needed.
         curvature = (0.7 * (counts + np.maximum(excess, counts)) * spread.T) @ spread
         step = np.linalg.solve(curvature + np.eye(len(pull)), (excess - counts) @ spread + pull)
         step = np.maximum(step, -8 - self.factors)
-        moved = max(abs(step).max(), abs(np.log(stand_in[1] / self.stand_in[1])).max() / 2)
-        self.factors, self.stand_in = self.factors + step, stand_in
+        moved = max(abs(step).max(), abs(np.log(found[1] / self.stand_in[1])).max() / 2)
+        self.factors, self.stand_in = self.factors + step, found[:2]
         return moved
 
     def expected_factors(self) -> np.ndarray:
@@ -208,30 +208,37 @@ class Pooled:
 
     def draw_factors(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """From a normal approximation to the posterior of the scales' factors."""
-        spread, identity = self.layout.prior[1], np.eye(len(self.factors))
-        covariance = np.linalg.inv((2 * self._tallies()[1] * spread.T) @ spread + identity)
+        spread, (_, counts, found) = self.layout.prior[1], self._tallies()
+        # An effect of which the data determine the share k has the information 2 k^2, or under
+        # heavy tails somewhat less, about the log of its scale.
+        information = 2 * tails.FREEDOM / (tails.FREEDOM + 3) * self._by_scale(found[3] ** 2)
+        information[-1] = 2 * counts[-1]
+        covariance = np.linalg.inv((information * spread.T) @ spread + np.eye(len(self.factors)))
         mode = self.factors - covariance @ (CAUTION * spread.max(0))
         return rng.multivariate_normal(mode, covariance, draws, method="cholesky")
 
+    def _by_scale(self, table: np.ndarray) -> np.ndarray:
+        """The sum over each scale's effects, leaving out actions whose traits are unknown."""
+        layout, size = self.layout, len(self.scales)
+        own = np.bincount(layout.own_scale, layout.described @ table[-len(self.gram) :], size)
+        return own + np.bincount(layout.shared_scale, table[layout.effects], size)
+
     def _tallies(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`tails.match`: its last two layers summed for each scale, and the new stand-ins."""
-        layout, own = self.layout, slice(-len(self.gram), None)
-        moments, at = self.stand_in.copy(), (slice(None), *layout.effects)
-        moments[at] = self.shared[-1], self.shared.diagonal()
+        """Each scale's sum of squares in its own units and degrees of freedom; `tails.match`."""
+        layout, moments = self.layout, self.stand_in.copy()
+        moments[:, *layout.effects] = self.shared[-1], self.shared.diagonal()
+        own = moments[:, -len(self.gram) :]
         solving.deviations(
-            self.own, self.link, layout.loading, layout.coefficient, self.shared, moments[:, own]
+            self.own, self.link, layout.loading, layout.coefficient, self.shared, own
         )
         found = tails.match(moments, self.sd, self.stand_in)
-        places = np.append(layout.own_scale, layout.shared_scale)
-        sums = np.hstack([layout.described @ found[2:, own], found[2:][at]])
-        excess, counts = (np.bincount(places, row, len(self.scales)) for row in sums)
+        excess, counts = self._by_scale(found[2]), self._by_scale(found[3])
         if self.likelihood.noisy:
-            fit = np.column_stack(
-                [moments[0, own] + layout.pool(self.shared[-1]), -np.ones(len(self.gram))]
-            )
+            theta = own[0] + layout.pool(self.shared[-1])
+            fit = np.column_stack([theta, -np.ones(len(theta))])
             excess[-1] = max(np.vdot(self.gram @ fit[..., None], fit), 0) / self.noise**2
             counts[-1] = max(self.gram[:, 0, 0].sum() - found[3].sum(), 0)
-        return excess, counts, found[:2]
+        return excess, counts, found
 
     def copy(self) -> Self:
         clone = copy.copy(self)

@@ -71,6 +71,15 @@ def test_approximations_agree_with_nuts(small, method):
     assert abs(ratio[3] - 1) < 0.2 or not all(check.passed for check in posterior.checks)
 
 
+def test_laplace_draws_of_the_scales_are_as_uncertain_as_those_of_nuts(small):
+    log, nuts = small
+    exact, found = (
+        np.log(x.idata["posterior"]["scale"]).std(("chain", "draw"))
+        for x in (nuts, Logistic().fit(log, "laplace", seed=0))
+    )
+    assert 0.85 < (found / exact).mean() < 1.2
+
+
 @pytest.mark.slow
 def test_streamed_thompson_probabilities_are_those_of_nuts():
     _, streamed, batch = fidelity.distances(0.3, seed=0)
