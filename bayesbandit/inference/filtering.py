@@ -100,7 +100,7 @@ def pick_best(
     available: np.ndarray | None,
     uniform: float,
 ) -> tuple[int, float]:
-    """A Thompson decision in one call: returning to Python between the steps costs as much as they do."""
+    """A Thompson decision in one call: a return to Python costs as much as one of its steps."""
     moments = score_moments(features, units, own, link, coefficient, shared)
     return pick(among_normals(moments, temperature, available), 0, uniform)
 

@@ -13,7 +13,7 @@ import numpy as np
 from bayesbandit.inference.checks import Check, importance_check
 from bayesbandit.inference.likelihoods import NORMAL, expected_terms, log_density
 from bayesbandit.inference.pooled import Pooled
-from bayesbandit.inference.units import CENTRE, INVERSE, LEAST, MEAN, SQUARES, standardise
+from bayesbandit.inference.units import CENTRE, INVERSE, count_rows, merged, standardise
 from bayesbandit.inference.weighting import tempering
 from bayesbandit.jit import jit
 from bayesbandit.logs.log import Log
@@ -45,9 +45,9 @@ def fit(gaussian: Pooled, log: Rows, read: Reader) -> tuple[Check, ...]:
         rows = max(_CHUNK_CELLS // width, 32 * actions)
         return log.reduce_chunks(rows, lambda chunk: summarise(read(chunk)), merge)
 
-    rows, mean, squares, ends, by_action = over(partial(_moments, actions), _merge_moments)
-    gaussian.units[MEAN], gaussian.units[SQUARES, 1:] = [rows, *mean], squares
-    gaussian.units[LEAST:, 1:] = ends if rows else 0
+    gaussian.units, by_action = over(
+        partial(_survey, gaussian.units, actions), lambda a, b: (merged(a[0], b[0]), a[1] + b[1])
+    )
     gaussian.restandardise()
     factor = tempering(by_action[1], by_action[2])[:, None, None]
 
@@ -96,23 +96,16 @@ def _settle(gaussian: Pooled, steps: int) -> bool:
     return False
 
 
-def _moments(actions: int, batch: Batch) -> tuple[int, *tuple[np.ndarray, ...]]:
-    values = np.column_stack([batch.features, batch.reward])
-    ends = np.array([values.min(0, initial=np.inf), values.max(0, initial=-np.inf)])
-    first = values[0].copy() if len(values) else np.zeros(values.shape[1])
-    values -= first  # So that a constant column comes out exactly constant.
-    mean = np.ones(len(values)) @ values / max(len(values), 1)
-    values -= mean
-    weight = np.ones(len(values)) if batch.weight is None else batch.weight
-    by_action = np.array([np.bincount(batch.action, w, actions) for w in (None, weight, weight**2)])
-    return len(values), first + mean, np.einsum("ij,ij->j", values, values), ends, by_action
-
-
-def _merge_moments[T: tuple](a: T, b: T) -> tuple:
-    rows, step = a[0] + b[0], b[1] - a[1]
-    share = b[0] / max(rows, 1)
-    ends = np.array([np.minimum(a[3][0], b[3][0]), np.maximum(a[3][1], b[3][1])])
-    return rows, a[1] + step * share, a[2] + b[2] + step**2 * a[0] * share, ends, a[4] + b[4]
+def _survey(blank: np.ndarray, actions: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' units, and each action's count, sum of weights and sum of squared weights."""
+    weight, units = (
+        np.ones(len(batch.action)) if batch.weight is None else batch.weight,
+        blank.copy(),
+    )
+    count_rows(batch.features, batch.reward, units)
+    return units, np.array(
+        [np.bincount(batch.action, w, actions) for w in (None, weight, weight**2)]
+    )
 
 
 def _sums(

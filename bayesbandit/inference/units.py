@@ -35,11 +35,11 @@ def count_row(features: np.ndarray, reward: float, units: np.ndarray) -> bool:
     """Add a row to the running moments, and say whether the units in force still suit it."""
     units[MEAN, 0] += 1
     rows = units[MEAN, 0]
-    suits = rows < units[SQUARES, 0]
+    share, suits = 1 / rows, rows < units[SQUARES, 0]
     for place in range(1, units.shape[1]):
         value = features[place - 1] if place <= len(features) else reward
         step = value - units[MEAN, place]
-        units[MEAN, place] += step / rows
+        units[MEAN, place] += step * share
         units[SQUARES, place] += step * (value - units[MEAN, place])
         units[LEAST, place] = min(units[LEAST, place], value) if rows > 1 else value
         units[MOST, place] = max(units[MOST, place], value) if rows > 1 else value
@@ -48,6 +48,24 @@ def count_row(features: np.ndarray, reward: float, units: np.ndarray) -> bool:
         elif place <= len(features):
             suits &= abs(value - units[CENTRE, place]) * units[INVERSE, place] < _OUTLIER
     return suits
+
+
+@jit
+def count_rows(features: np.ndarray, reward: np.ndarray, units: np.ndarray) -> None:
+    for row in range(len(reward)):
+        count_row(features[row], reward[row], units)
+
+
+def merged(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """With the running moments of both sets of rows."""
+    if not (a[MEAN, 0] and b[MEAN, 0]):
+        return a if a[MEAN, 0] else b
+    both, rows, step = a.copy(), a[MEAN, 0] + b[MEAN, 0], b[MEAN] - a[MEAN]
+    both[MEAN] += step * b[MEAN, 0] / rows
+    both[SQUARES] += b[SQUARES] + step**2 * a[MEAN, 0] * b[MEAN, 0] / rows
+    both[LEAST], both[MOST] = np.minimum(a[LEAST], b[LEAST]), np.maximum(a[MOST], b[MOST])
+    both[MEAN, 0] = rows
+    return both
 
 
 def restandardise(
