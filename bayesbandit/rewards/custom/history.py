@@ -81,7 +81,7 @@ class History:
     def rare(self) -> int:
         """How many rows have a reward other than the commonest one."""
         rewards = np.concatenate([block[:, 1] for block in self.blocks])
-        return len(rewards) - np.unique_counts(rewards).counts.max(initial=0)
+        return len(rewards) - int(np.unique_counts(rewards).counts.max(initial=0))
 
     def to_state(self) -> State:
         return {
