@@ -274,7 +274,9 @@ class Pooled:
             layout.prior[1].shape[1:],
             (2, actions + traits + 1, size - 1),
         )
-        return cls(likelihood, layout, *map(checked, (state[name] for name in _SAVED), shapes))
+        self = cls(likelihood, layout, *map(checked, (state[name] for name in _SAVED), shapes))
+        checked(self.own, self.own.shape)  # Finite evidence can still have no finite posterior.
+        return self
 
     def _moments_by_action(self, features: np.ndarray) -> np.ndarray:
         """The same moments with many shared effects summed out first, once for all the rows."""

@@ -293,6 +293,7 @@ class RegressionPosterior(Posterior):
             self.trace = Trace.from_state(state["trace"])
             for drawn in self._sampled.values():
                 checked(drawn.theta, (None, len(actions), layout.width))
+                checked(drawn.scales, (None, None))
         return self
 
     @cached_property

@@ -166,3 +166,12 @@ def test_paths_that_are_no_files(tmp_path):
         bb.Uniform(["a"]).save(tmp_path / "absent" / "policy.bandit")
     with pytest.raises(PermissionError, match="not a file"):
         bb.Uniform(["a"]).save(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_state_that_has_no_finite_posterior_is_refused(path):
+    posterior = bb.load(FOLDER / "regression.bandit")
+    posterior.traits.described[:] = False
+    posterior.save(path)
+    with pytest.raises(bb.DataError, match="cannot be loaded"):
+        bb.load(path)
