@@ -37,8 +37,9 @@ def distances(rate, seed):
 
 
 def nuts():
-    rows = (np.mean([distances(rate, seed) for seed in range(2)], 0) for rate in (0.3, 0.01))
-    table(["Click rate", "Streamed from 200 rows", "Laplace"], rows)
+    found = (np.array([distances(rate, seed) for seed in range(4)]) for rate in (0.3, 0.01))
+    rows = ((*logs.mean(0), logs[:, 1].max()) for logs in found)
+    table(["Click rate", "Streamed from 200 rows", "Laplace", "Streamed, worst log"], rows)
 
 
 def covered(name, rows, seed, actions=8, features=4):
