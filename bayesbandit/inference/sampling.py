@@ -74,24 +74,15 @@ def nuts(
     draws: int,
     seed: int | None,
     judged: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] = dict,
-    whitened: bool = False,
+    **settings: Any,
 ) -> Trace:
     """Sample `draws` in all from four chains, keeping the variables in `names`.
 
-    `judged` turns those into the quantities on which the chains must agree. `whitened` takes
-    the mass matrix from ADVI, which makes trajectories far shorter where rows are many.
+    `judged` turns those into the quantities on which the chains must agree. Any `settings` go
+    to `pm.sample` in place of the usual tuning.
     """
     import pymc as pm
-    from pymc.step_methods.hmc.quadpotential import QuadPotentialFull
 
-    settings: dict[str, Any] = {"tune": 500, "target_accept": 0.95}
-    if whitened:
-        root = variational(Density(model), np.random.default_rng(seed))[0].root
-        potential = QuadPotentialFull(root.T @ root)
-        settings = {
-            "tune": 150,
-            "step": pm.NUTS(potential=potential, target_accept=0.97, model=model),
-        }
     idata = pm.sample(
         -(-draws // CHAINS),
         chains=CHAINS,
@@ -102,23 +93,30 @@ def nuts(
         quiet=not watched(),
         compute_convergence_checks=False,
         model=model,
-        **settings,
+        **(settings or {"tune": 500, "target_accept": 0.95}),
     )
     values = {name: idata["posterior"][name].values for name in names}
     stats = {name: idata["sample_stats"][name].values for name in _KEPT_STATS}
     return Trace(values, stats, _chain_checks(judged(values), stats["diverging"]))
 
 
-def advi(model: "pm.Model", names: Sequence[str], draws: int, seed: int | None) -> Trace:
+def advi(
+    model: "pm.Model",
+    names: Sequence[str],
+    draws: int,
+    seed: int | None,
+    estimate: Callable[["pm.Model", np.random.Generator], Density] | None = None,
+) -> tuple[Trace, Gaussian]:
     """Fit a Gaussian until its loss stops falling, and draw from it.
 
-    The Gaussian keeps correlations unless there are too many parameters for that.
+    The Gaussian keeps correlations unless there are too many parameters for that. It is fitted
+    to the `estimate` of the density, if there is one, and checked against the density itself.
     """
     density, rng = Density(model), np.random.default_rng(seed)
-    gaussian, settled, loss = variational(density, rng)
+    gaussian, settled, loss = variational(estimate(model, rng) if estimate else density, rng)
     finding = f"The loss {'settled' if settled else 'was still falling'} after {len(loss):,} steps."
     check = Check("convergence", settled, finding, "Use method='nuts'.")
-    return replace(_drawn(density, gaussian, names, draws, rng, check), loss=loss)
+    return replace(_drawn(density, gaussian, names, draws, rng, check), loss=loss), gaussian
 
 
 def laplace(model: "pm.Model", names: Sequence[str], draws: int, seed: int | None) -> Trace:

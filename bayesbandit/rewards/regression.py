@@ -83,8 +83,10 @@ class Regression(RewardModel):
         posterior.fitted(log, weighting, method, reason, tuple(checks), draws, seed)
         posterior.seen = Seen.of(log)
         if method != "laplace":
-            sample = sampling.nuts if method == "nuts" else sampling.advi
-            posterior.trace = sample(posterior.model, list(posterior.labels()[0]), draws, seed)
+            asked = posterior.model, list(posterior.labels()[0]), draws, seed
+            posterior.trace = (
+                sampling.nuts(*asked) if method == "nuts" else sampling.advi(*asked)[0]
+            )
         return posterior
 
     def _blank(

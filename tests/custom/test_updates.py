@@ -6,8 +6,8 @@ import pymc as pm
 import pytest
 
 import bayesbandit as bb
+from bayesbandit.inference import sampling
 from bayesbandit.inference.density import variational
-from bayesbandit.rewards.custom import large
 from tests.custom import cases
 
 CONTEXTS = cases.contexts(200, 9)
@@ -87,7 +87,7 @@ def test_on_a_large_log_short_nuts_corrects_a_poor_advi(monkeypatch):
         gaussian, *rest = variational(density, rng)
         return gaussian._replace(root=0.1 * gaussian.root), *rest
 
-    monkeypatch.setattr(large, "variational", too_narrow)
+    monkeypatch.setattr(sampling, "variational", too_narrow)
     posterior = bb.rewards.Custom(line).fit(log := straight(20_000, 0), seed=0)
     assert "short trajectories" in posterior.reason
     assert posterior.idata["sample_stats"]["tree_depth"].max() <= 4
@@ -164,23 +164,6 @@ def test_without_a_filter_refits_are_spaced_out_and_survive_saving(tmp_path):
     posterior.observe(later.context.numbers[9], 0, later.reward[9])
     assert_exact(posterior, evidence(first) + evidence(later), 0.06)
     assert posterior.rows == 30
-
-
-def test_a_filter_is_refitted_until_it_has_seen_enough_clicks(tmp_path):
-    def clicks(rows, seed):
-        frame = cases.contexts(rows, seed)
-        return cases.logged(frame, 0.1 * cases.truth(frame), seed, cases.ACTIONS)
-
-    posterior = bb.rewards.Custom(cases.build).fit(clicks(300, 0), "advi", seed=0)
-    posterior.save(tmp_path / "posterior")
-    methods = []
-    for seed, rows in enumerate([30, 30, 1_200, 400], 1):
-        posterior.observe_log(clicks(rows, seed))
-        methods.append(posterior.method)
-    assert methods == ["filter", "advi", "advi", "filter"]
-    without_rows = bb.load(tmp_path / "posterior", model=cases.build)
-    without_rows.observe_log(clicks(100, 1))
-    assert without_rows.method == "filter"
 
 
 @pytest.mark.slow

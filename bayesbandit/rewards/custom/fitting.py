@@ -60,10 +60,10 @@ def _sampled(
         both = program.run([program.mean, program.density], layout, coefs, _probe(rows))
         return {"predictions": both.reshape(sampling.CHAINS, -1, both[0].size)}
 
-    count = len(weight)
+    count, many = len(weight), len(weight) > large.MANY_ROWS
     nuts = partial(sampling.nuts, model, names, draws, seed, predictions)
     laplace = partial(sampling.laplace, model, names, draws, seed)
-    advi = partial(large.advi, model, names, draws, seed, count)
+    advi = partial(sampling.advi, model, names, draws, seed, large.Sharded if many else None)
     if method != "auto":
         engines: dict[str, Callable[[], Trace]] = {
             "nuts": nuts,
@@ -77,7 +77,7 @@ def _sampled(
         reason = f"over {FULL_RANK} parameters, where approximations are too sure of themselves"
         return nuts(), "nuts", reason
 
-    quickest, many = "the quickest method that passed its checks", count > large.MANY_ROWS
+    quickest = "the quickest method that passed its checks"
     with suppress(DataError):
         if not many and _passed(trace := laplace()):
             return trace, "laplace", quickest

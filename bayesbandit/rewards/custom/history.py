@@ -78,11 +78,6 @@ class History:
         context = Context(self.columns, table[:, 3:split], categories)
         return context, table[:, 0].astype(np.int64), table[:, 1].copy(), np.exp(table[:, 2])
 
-    def rare(self) -> int:
-        """How many rows have a reward other than the commonest one."""
-        rewards = np.concatenate([block[:, 1] for block in self.blocks])
-        return len(rewards) - int(np.unique_counts(rewards).counts.max(initial=0))
-
     def to_state(self) -> State:
         return {
             "table": self.compacted().blocks[0],

@@ -1,32 +1,18 @@
 """ADVI and NUTS for logs on which each pass over the rows is dear."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesbandit.inference.checks import Check
-from bayesbandit.inference.density import Density, Gaussian, variational
-from bayesbandit.inference.sampling import _KEPT_STATS, CHAINS, Trace, _chain_checks, _drawn
-from bayesbandit.progress import watched
+from bayesbandit.inference.density import Density, Gaussian
+from bayesbandit.inference.sampling import CHAINS, Trace, nuts
 
 if TYPE_CHECKING:
     import pymc as pm
 
 MANY_ROWS = 5_000
 _ROWS_A_DRAW = 500_000
-
-
-def advi(
-    model: "pm.Model", names: Sequence[str], draws: int, seed: int, rows: int
-) -> tuple[Trace, Gaussian]:
-    """Draws from the fitted Gaussian, checked on all the rows, and the Gaussian itself."""
-    density, rng = Density(model), np.random.default_rng(seed)
-    gaussian, settled, loss = variational(Sharded(model, rng) if rows > MANY_ROWS else density, rng)
-    finding = f"The loss {'settled' if settled else 'was still falling'} after {len(loss):,} steps."
-    check = Check("convergence", settled, finding, "Use method='nuts'.")
-    return replace(_drawn(density, gaussian, names, draws, rng, check), loss=loss), gaussian
 
 
 def nuts_from(
@@ -52,22 +38,9 @@ def nuts_from(
         target_accept=0.95 if rows <= MANY_ROWS else 0.8,
         model=model,
     )
-    idata = pm.sample(
-        -(-len(trace.flat(names[0])) // CHAINS),
-        tune=75,
-        chains=CHAINS,
-        cores=1,
-        step=step,
-        initvals=[{name: trace.flat(name)[chain] for name in names} for chain in range(CHAINS)],
-        var_names=names,
-        random_seed=seed,
-        quiet=not watched(),
-        compute_convergence_checks=False,
-        model=model,
-    )
-    values = {name: idata["posterior"][name].values for name in names}
-    stats = {name: idata["sample_stats"][name].values for name in _KEPT_STATS}
-    return Trace(values, stats, _chain_checks(judged(values), stats["diverging"]))
+    starts = [{name: trace.flat(name)[chain] for name in names} for chain in range(CHAINS)]
+    draws = len(trace.flat(names[0]))
+    return nuts(model, names, draws, seed, judged, tune=75, step=step, initvals=starts)
 
 
 class Sharded(Density):

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 REFIT_SHARE, REFIT_ROWS = 0.2, 10
-RARE_ROWS = 50  # Fitted on fewer clicks, a filter drifts from a full fit, so refits go on.
 FILTER_MEMORY = 100_000  # A filter lets go of the rows once it has taken in this many.
 
 
@@ -55,7 +54,6 @@ class CustomPosterior(Posterior):
 
     def __post_init__(self) -> None:
         self.name = "Custom"
-        self._early = self._history is not None and self._history.rare() < RARE_ROWS
         self._adopt(self._fit)
 
     @property
@@ -184,9 +182,10 @@ class CustomPosterior(Posterior):
             self._adopt(fit)
         self.rows += added
 
-    def _provisional(self, fit: Fit, history: History | None) -> bool:
-        """Whether a filter still needs refits, as after few clicks or for a new action's noise."""
-        return history is not None and (self._early or not knows_noise(fit.program, fit.coefs))
+    @staticmethod
+    def _provisional(fit: Fit, history: History | None) -> bool:
+        """Whether a filter still needs refits, to learn a new action's noise."""
+        return history is not None and not knows_noise(fit.program, fit.coefs)
 
     def _refit(self, old: Fit, history: History | None) -> None:
         if history is None:
@@ -203,7 +202,6 @@ class CustomPosterior(Posterior):
             program, layout, rows, weight, self._asked, old.draws, self._seed + self.rows
         )
         self._history, self._evidence, self._kept, self._waiting = history, weight.sum(), 1.0, 0
-        self._early = history.rare() < RARE_ROWS
         self._adopt(fit)
 
     def _adopt(self, fit: Fit) -> None:
@@ -218,9 +216,6 @@ class CustomPosterior(Posterior):
             return
         self.updates = "a Gaussian filter on the coefficients (approximate)"
         if self._provisional(fit, self._history):
-            self.updates += (
-                f", and refits until {RARE_ROWS} rewards differ from the commonest one and any "
-                "noise is known"
-            )
+            self.updates += ", and refits until every noise is known"
         if self._waiting or self._kept < 1:
             self.method, self.reason = "filter", f"{self._waiting:,} rows since {fit.method}"
