@@ -54,16 +54,16 @@ def fit(gaussian: Pooled, log: Rows, read: Reader) -> tuple[Check, ...]:
     code, units = gaussian.likelihood.code, gaussian.units
     exact = gaussian.likelihood is NORMAL and not weighted
     mean, covariance = np.zeros((actions, width)), np.zeros((actions, width, width))
-    rate, moved, passes = 1.0, np.inf, 0
+    rate, moved, passes, noise = 1.0, np.inf, 0, gaussian.noise
     for _ in progress(range(MAX_PASSES), "Laplace"):
         sums = over(partial(_sums, code, units, mean, covariance)) * factor
         sums[1:] *= factor
-        gram = _sandwich(sums, gaussian.noise) if weighted else sums[0]
+        gram = _sandwich(sums, noise) if weighted else sums[0]
         # The sums are about residuals; adding the fitted scores back makes them evidence.
         shift = np.tile(np.eye(width + 1), (actions, 1, 1))
         shift[:, -1, :-1] = mean
         gaussian.gram, passes = shift @ gram @ shift.mT, passes + 1
-        settled = _settle(gaussian, 200 if exact else 10 if passes > 2 else 0)
+        settled = gaussian.settle(200 if exact else 10 if passes > 2 else 0)
         target, spread = gaussian.marginals()
         before, moved = (
             moved,
@@ -76,6 +76,7 @@ def fit(gaussian: Pooled, log: Rows, read: Reader) -> tuple[Check, ...]:
         length = np.linalg.norm(target - mean, axis=1, keepdims=True)
         reach = np.maximum(np.linalg.norm(mean, axis=1, keepdims=True) / 2, 2)
         mean = mean + (target - mean) * rate / np.maximum(length / reach, 1)
+        noise += (gaussian.noise - noise) * (0.5 * rate if passes > 3 else 1)
         covariance += (spread - covariance) * 0.6 * rate
 
     finding = f"The fit {'settled' if converged else 'had not settled'} after {passes} passes."
@@ -83,17 +84,6 @@ def fit(gaussian: Pooled, log: Rows, read: Reader) -> tuple[Check, ...]:
     if gaussian.likelihood is NORMAL or weighted:
         return checks
     return checks + _importance(gaussian, by_action[0], over)
-
-
-def _settle(gaussian: Pooled, steps: int) -> bool:
-    """Solve, learning the scales in up to `steps` steps. Says whether they stopped moving."""
-    gaussian.solve()
-    for _ in range(steps):
-        moved = gaussian.learn_scales()
-        gaussian.solve()
-        if moved < 0.01:
-            return True
-    return False
 
 
 def _survey(blank: np.ndarray, actions: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:

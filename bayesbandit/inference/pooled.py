@@ -17,8 +17,8 @@ from bayesbandit.inference.units import (
     MEAN,
     MOST,
     blank_units,
+    flag_lengths,
     restandardise,
-    straying,
 )
 from bayesbandit.logs.encoder import Encoded
 from bayesbandit.storage import State, checked
@@ -139,7 +139,12 @@ class Pooled:
     def refresh(self) -> None:
         """Learn the scales, move to the units of the rows so far, and solve afresh."""
         self.learn_scales()
+        numeric = slice(1, len(self.layout.encoder.numeric) + 1)
+        before = self.units[INVERSE, numeric].copy()
         self.restandardise()
+        if self.units[MEAN, 0] > 20:  # An outlier multiplies a column's sd, and so its effects.
+            ratio = self.units[INVERSE, numeric] / np.where(before > 0, before, np.inf)
+            self.factors = self.factors + self.layout.shrunk(np.where(ratio > 0, ratio, 1))
         self.solve()
 
     def restandardise(self) -> None:
@@ -170,6 +175,16 @@ class Pooled:
         shared[:-1] = (covariance + covariance.T) / 2
         self.shared = shared
 
+    def settle(self, steps: int) -> bool:
+        """Solve, learning the scales in up to `steps` steps. Says whether they stopped moving."""
+        self.solve()
+        for _ in range(steps):
+            moved = self.learn_scales()
+            self.solve()
+            if moved < 0.01:
+                return True
+        return False
+
     def conditional(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Given shared effects s, an action's coefficients are N(base + slope @ s, covariance)."""
         own = self.own.transpose(2, 0, 1)
@@ -198,13 +213,12 @@ class Pooled:
         return moved
 
     def expected_factors(self) -> np.ndarray:
-        """Their prior mean, which is 0 but for a column that strays further than a normal one.
+        """Their prior mean, which is 0 but for a numeric column that is like a rare flag.
 
-        A rare flag or a long tail has a small sd for its range. An ordinary effect for each sd
-        would be a huge one at the far end, so such a column's scales are smaller in proportion.
+        Its sd is small for its range. An ordinary effect for each sd would be a huge one where
+        the flag is set, so its scales are smaller in proportion.
         """
-        divisors = straying(self.units, len(self.layout.encoder.numeric))
-        return self.layout.shrunk(np.maximum(divisors, 1))
+        return self.layout.shrunk(flag_lengths(self.units, len(self.layout.encoder.numeric)))
 
     def draw_factors(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """From a normal approximation to the posterior of the scales' factors."""
@@ -231,7 +245,7 @@ class Pooled:
         solving.deviations(
             self.own, self.link, layout.loading, layout.coefficient, self.shared, own
         )
-        found = tails.match(moments, self.sd, self.stand_in)
+        found = tails.match(moments, self.sd, self.stand_in, self.likelihood.link == "identity")
         excess, counts = self._by_scale(found[2]), self._by_scale(found[3])
         if self.likelihood.noisy:
             theta = own[0] + layout.pool(self.shared[-1])

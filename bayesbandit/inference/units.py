@@ -38,11 +38,13 @@ def count_row(features: np.ndarray, reward: float, units: np.ndarray) -> bool:
     share, suits = 1 / rows, rows < units[SQUARES, 0]
     for place in range(1, units.shape[1]):
         value = features[place - 1] if place <= len(features) else reward
+        if rows == 1:
+            units[MEAN, place] = units[LEAST, place] = units[MOST, place] = value
         step = value - units[MEAN, place]
         units[MEAN, place] += step * share
         units[SQUARES, place] += step * (value - units[MEAN, place])
-        units[LEAST, place] = min(units[LEAST, place], value) if rows > 1 else value
-        units[MOST, place] = max(units[MOST, place], value) if rows > 1 else value
+        units[LEAST, place] = min(units[LEAST, place], value)
+        units[MOST, place] = max(units[MOST, place], value)
         if units[INVERSE, place] == 0:
             suits &= value == units[CENTRE, place]
         elif place <= len(features):
@@ -84,12 +86,17 @@ def restandardise(
     units[SQUARES, 0] = rows + min(0.7 * rows, 100 + rows / 10)
 
 
-def straying(units: np.ndarray, numeric: int) -> np.ndarray:
-    """How many times further from its mean each numeric column has been than a normal one would."""
+def flag_lengths(units: np.ndarray, numeric: int) -> np.ndarray:
+    """For a rare flag, how many times further from its mean it goes than a normal column would.
+
+    That falls away to 1 as a column's values fill its range, going by its variance as a share of
+    the most that the range allows (the Bhatia-Davis inequality), which only two values reach.
+    """
     rows = max(units[MEAN, 0], 2)
     mean, squares, least, most = units[MEAN:, 1 : numeric + 1]
-    normal = np.sqrt(2 * np.log(rows) / rows * squares)
-    return np.maximum(most - mean, mean - least) / np.where(normal > 0, normal, np.inf)
+    up, down, variance = most - mean, mean - least, np.where(squares > 0, squares / rows, np.inf)
+    reach = np.maximum(up, down) / np.sqrt(2 * np.log(rows) * variance)
+    return np.maximum(reach, 1) ** (1 / np.maximum(up * down / variance, 1))
 
 
 @jit

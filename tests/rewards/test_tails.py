@@ -29,11 +29,13 @@ def test_a_stand_in_gives_the_moments_and_slope_that_the_t_does(estimate, error)
         )
 
     sd, before = np.full((1, 1), 0.7), np.array([[[0.2]], [[1.5]]])
-    found = tails.match(posterior(estimate, error, before, sd), sd, before)
+    for _ in range(20):
+        found = tails.match(posterior(estimate, error, before, sd), sd, before, True)
+        before = found[:2]
     mean, variance = posterior(estimate, error, found[:2], sd).ravel()
     _, exact_mean, exact_variance = integrated(0.7)
     assert mean == pytest.approx(exact_mean, abs=0.02 * np.sqrt(exact_variance))
-    assert variance == pytest.approx(exact_variance, rel=0.06)
+    assert variance == pytest.approx(exact_variance, rel=0.12)  # Its widening is capped.
     slope = (integrated(0.7 * np.exp(0.01))[0] - integrated(0.7 * np.exp(-0.01))[0]) / 0.02
     assert (found[2] - found[3]).item() == pytest.approx(slope, abs=0.15)
 
@@ -73,3 +75,44 @@ def test_a_rare_flag_is_not_far_vaguer_as_a_number_than_as_a_category(streamed):
         found = posterior.predict({"age": 0, "vip": 1})
         widths.append(float((logit(found.upper) - logit(found.lower)).mean()))
     assert 1 < widths[0] / widths[1] < 4
+
+
+@pytest.mark.parametrize("model", [bb.rewards.Logistic, bb.rewards.Poisson])
+def test_a_rare_success_in_a_rare_level_is_not_taken_for_a_huge_effect(model):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        levels = np.minimum(rng.zipf(1.3, 2_000), 60)
+        context = {"x": rng.normal(size=2_000), "country": levels.astype(str)}
+        rows = {"action": rng.integers(4, size=2_000), "reward": rng.random(2_000) < 0.02}
+        log = bb.Log.from_arrays(context=context, propensity=0.25, **rows)
+        posterior = model().prior(range(4), ["x", "country"])
+        posterior.observe_log(log)
+        assert posterior.predict(log).lower.max() < 0.1
+
+
+@pytest.mark.parametrize("model", [bb.rewards.Linear, bb.rewards.Logistic])
+def test_fits_settle_when_a_strong_effect_could_belong_to_either_of_two_columns(model):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        x, action = rng.normal(size=(5_000, 3)), rng.integers(20, size=5_000)
+        reward = rng.logistic(size=5_000) < 2 * x[:, 0] * (action == 0)
+        context = np.column_stack([x, 100 * x[:, 0]])
+        log = bb.Log.from_arrays(context=context, action=action, reward=reward, propensity=0.05)
+        assert model().fit(log).checks[0].passed
+
+
+def test_one_typo_in_a_stream_does_not_erase_its_columns_effect():
+    errors = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        x, action = rng.normal(size=(1_500, 4)), rng.integers(4, size=1_500)
+        slopes = np.array([0, -0.4, 0.2, 0.4])
+        reward = rng.normal(x[:, 0] * slopes[action])
+        x[1_000, 0], action[1_000] = 999, 0
+        posterior = bb.rewards.Linear().prior(range(4), 4)
+        posterior.observe_log(
+            bb.Log.from_arrays(context=x, action=action, reward=reward, propensity=0.25)
+        )
+        low, high = posterior.predict([[-1, 0, 0, 0], [1, 0, 0, 0]])["mean"].values
+        errors.append(np.abs((high - low) / 2 - slopes).mean())
+    assert np.mean(errors) < 0.08
