@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from bayesbandit.inference import filtering, solving, tails
+from bayesbandit.inference import filtering, solving
 from bayesbandit.inference.beliefs import Normal
 from bayesbandit.inference.layout import Layout
 from bayesbandit.inference.likelihoods import Likelihood
+from bayesbandit.inference.scales import CAUTION, learn_scales
 from bayesbandit.inference.units import (
     CENTRE,
     INVERSE,
@@ -17,15 +18,11 @@ from bayesbandit.inference.units import (
     MEAN,
     MOST,
     blank_units,
-    flag_lengths,
     restandardise,
 )
 from bayesbandit.logs.encoder import Encoded
 from bayesbandit.storage import State, checked
 
-# Scales are single values, taken at the mode of scale ** CAUTION x posterior. That lies as far
-# above the mode as 95% intervals need in order to allow for a scale's own uncertainty.
-CAUTION = 0.75
 _SAVED = ("units", "gram", "factors", "stand_in")
 
 
@@ -138,7 +135,7 @@ class Pooled:
 
     def refresh(self) -> None:
         """Learn the scales, move to the units of the rows so far, and solve afresh."""
-        self.learn_scales()
+        learn_scales(self)
         numeric = slice(1, len(self.layout.encoder.numeric) + 1)
         before = self.units[INVERSE, numeric].copy()
         self.restandardise()
@@ -179,11 +176,16 @@ class Pooled:
         """Solve, learning the scales in up to `steps` steps. Says whether they stopped moving."""
         self.solve()
         for _ in range(steps):
-            moved = self.learn_scales()
+            moved = learn_scales(self)
             self.solve()
             if moved < 0.01:
                 return True
         return False
+
+    def forget(self, kept: float) -> None:
+        learn_scales(self)
+        self.gram *= kept
+        self.solve()
 
     def conditional(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Given shared effects s, an action's coefficients are N(base + slope @ s, covariance)."""
@@ -194,65 +196,6 @@ class Pooled:
         """Each action's mean and covariance."""
         base, slope, covariance = self.conditional()
         return base + slope @ self.shared[-1], covariance + slope @ self.shared[:-1] @ slope.mT
-
-    def learn_scales(self) -> float:
-        """One cautious Newton step towards the most probable scales, with new stand-ins.
-
-        Returns how far that moved the log of any prior sd. `solve` must follow.
-        """
-        if not self.units[INVERSE, -1]:  # Rewards that are all alike say nothing about any scale.
-            return 0.0
-        spread, (excess, counts, found) = self.layout.prior[1], self._tallies()
-        pull = self.expected_factors() + CAUTION * spread.max(0) - self.factors
-        # An upper bound on the curvature would have 1 for 0.7, and take shorter steps than needed.
-        curvature = (0.7 * (counts + np.maximum(excess, counts)) * spread.T) @ spread
-        step = np.linalg.solve(curvature + np.eye(len(pull)), (excess - counts) @ spread + pull)
-        step = np.maximum(step, -8 - self.factors)
-        moved = max(abs(step).max(), abs(np.log(found[1] / self.stand_in[1])).max() / 2)
-        self.factors, self.stand_in = self.factors + step, found[:2]
-        return moved
-
-    def expected_factors(self) -> np.ndarray:
-        """Their prior mean, which is 0 but for a numeric column that is like a rare flag.
-
-        Its sd is small for its range. An ordinary effect for each sd would be a huge one where
-        the flag is set, so its scales are smaller in proportion.
-        """
-        return self.layout.shrunk(flag_lengths(self.units, len(self.layout.encoder.numeric)))
-
-    def draw_factors(self, draws: int, rng: np.random.Generator) -> np.ndarray:
-        """From a normal approximation to the posterior of the scales' factors."""
-        spread, (_, counts, found) = self.layout.prior[1], self._tallies()
-        # An effect of which the data determine the share k has the information 2 k^2, or under
-        # heavy tails somewhat less, about the log of its scale.
-        information = 2 * tails.FREEDOM / (tails.FREEDOM + 3) * self._by_scale(found[3] ** 2)
-        information[-1] = 2 * counts[-1]
-        covariance = np.linalg.inv((information * spread.T) @ spread + np.eye(len(self.factors)))
-        mode = self.factors - covariance @ (CAUTION * spread.max(0))
-        return rng.multivariate_normal(mode, covariance, draws, method="cholesky")
-
-    def _by_scale(self, table: np.ndarray) -> np.ndarray:
-        """The sum over each scale's effects, leaving out actions whose traits are unknown."""
-        layout, size = self.layout, len(self.scales)
-        own = np.bincount(layout.own_scale, layout.described @ table[-len(self.gram) :], size)
-        return own + np.bincount(layout.shared_scale, table[layout.effects], size)
-
-    def _tallies(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each scale's sum of squares in its own units and degrees of freedom; `tails.match`."""
-        layout, moments = self.layout, self.stand_in.copy()
-        moments[:, *layout.effects] = self.shared[-1], self.shared.diagonal()
-        own = moments[:, -len(self.gram) :]
-        solving.deviations(
-            self.own, self.link, layout.loading, layout.coefficient, self.shared, own
-        )
-        found = tails.match(moments, self.sd, self.stand_in, self.likelihood.link == "identity")
-        excess, counts = self._by_scale(found[2]), self._by_scale(found[3])
-        if self.likelihood.noisy:
-            theta = own[0] + layout.pool(self.shared[-1])
-            fit = np.column_stack([theta, -np.ones(len(theta))])
-            excess[-1] = max(np.vdot(self.gram @ fit[..., None], fit), 0) / self.noise**2
-            counts[-1] = max(self.gram[:, 0, 0].sum() - found[3].sum(), 0)
-        return excess, counts, found
 
     def copy(self) -> Self:
         clone = copy.copy(self)

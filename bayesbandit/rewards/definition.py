@@ -8,6 +8,7 @@ import numpy as np
 from bayesbandit.inference.coefficients import Coefficients
 from bayesbandit.inference.laplace import Batch
 from bayesbandit.inference.pooled import Pooled
+from bayesbandit.inference.scales import expected_factors
 from bayesbandit.inference.tails import FREEDOM
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ def _coefficients(prefix: str, gaussian: Pooled, dims: Mapping[str, Any]) -> tup
 
     layout, free = gaussian.layout, learned(gaussian)
     median, spread = layout.prior
-    expected = pm.Data(f"{prefix}expected_scale_raw", gaussian.expected_factors())
+    expected = pm.Data(f"{prefix}expected_scale_raw", expected_factors(gaussian))
     factors = pm.Normal(f"{prefix}scale_raw", expected, dims="factor")
     scales = median * pm.math.exp(pm.math.dot(spread, factors))
     if len(free):

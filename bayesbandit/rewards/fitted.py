@@ -18,6 +18,7 @@ from bayesbandit.inference.likelihoods import BERNOULLI, GAMMA, NORMAL, POISSON
 from bayesbandit.inference.pooled import Pooled
 from bayesbandit.inference.posterior import Posterior, Sampler, coordinates
 from bayesbandit.inference.sampling import Trace
+from bayesbandit.inference.scales import draw_factors
 from bayesbandit.inference.units import CENTRE
 from bayesbandit.inference.weighting import row_weights, tempered_weights
 from bayesbandit.logs.context import Context
@@ -124,7 +125,7 @@ class RegressionPosterior(Posterior):
             prefix + name: values[None]
             for prefix, gaussian in self.parts.items()
             for name, values in definition.to_variables(
-                gaussian, gaussian.draw_factors(draws, rng), rng
+                gaussian, draw_factors(gaussian, draws, rng), rng
             ).items()
         }
         return Trace({name: values[name] for name in dims}, {}, ()).to_idata(dims, coords)
@@ -240,9 +241,7 @@ class RegressionPosterior(Posterior):
     def forget(self, kept: float) -> None:
         self._outdate()
         for gaussian in self.parts.values():
-            gaussian.learn_scales()
-            gaussian.gram *= kept
-            gaussian.solve()
+            gaussian.forget(kept)
 
     def add_actions(self, actions: Labels, features: Context | None) -> None:
         labels = Labels([*self.actions, *actions])
