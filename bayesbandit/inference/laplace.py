@@ -23,6 +23,7 @@ from bayesbandit.progress import progress
 MAX_PASSES = 100
 TOLERANCE = 0.02  # Passes end when the next would move no coefficient by this many posterior sds.
 CHECKED_ROWS, CHECK_DRAWS = 10_000, 400
+_RESIDUALS_A_DIRECTION = 10
 _CHUNK_CELLS, _BLOCK = 2**21, 256
 
 
@@ -56,8 +57,8 @@ def fit(gaussian: Pooled, log: Rows, read: Reader) -> tuple[Check, ...]:
     mean, covariance = np.zeros((actions, width)), np.zeros((actions, width, width))
     rate, moved, passes, noise = 1.0, np.inf, 0, gaussian.noise
     for _ in progress(range(MAX_PASSES), "Laplace"):
-        sums = over(partial(_sums, code, units, mean, covariance)) * factor
-        sums[1:] *= factor
+        sums = over(partial(_sums, code, units, mean, covariance))
+        sums *= factor ** np.array([1, 2, 2, 4])[: len(sums), None, None, None]
         gram = _sandwich(sums, noise) if weighted else sums[0]
         # The sums are about residuals; adding the fitted scores back makes them evidence.
         shift = np.tile(np.eye(width + 1), (actions, 1, 1))
@@ -103,10 +104,10 @@ def _sums(
 ) -> np.ndarray:
     """Over (kind, action, ., .): the sum of weight x information x [x, residual][x, residual]'.
 
-    Weighted rows add two kinds for the sandwich: with weight squared, and with that and the
-    squared slope in place of the information.
+    Weighted rows add three kinds for the sandwich: with weight squared, and with the square and
+    the fourth power of the weighted slope in place of weight x information.
     """
-    weight, kinds = (np.ones(len(batch.action)), 1) if batch.weight is None else (batch.weight, 3)
+    weight, kinds = (np.ones(len(batch.action)), 1) if batch.weight is None else (batch.weight, 4)
     sums = np.zeros((kinds, len(mean), units.shape[1], units.shape[1]))
     ends = np.cumsum(np.bincount(batch.action, minlength=len(mean)))
     order = np.argsort(batch.action.astype(np.min_scalar_type(len(mean))), kind="stable")
@@ -131,7 +132,7 @@ def _add_rows(
 ) -> None:
     width = mean.shape[1]
     x, scaled = np.zeros((_BLOCK, width + 1)), np.zeros((_BLOCK, width + 1))
-    both, factors = np.zeros((width + 1, width + 1)), np.empty((3, _BLOCK))
+    both, factors = np.zeros((width + 1, width + 1)), np.empty((4, _BLOCK))
     product = np.empty((width + 1, width + 1))
     for action in range(len(mean)):
         for i in range(width):
@@ -154,7 +155,7 @@ def _add_rows(
                 information = max(information, 1e-12)
                 x[row, width] = slope / information
                 factors[0, row], factors[1, row] = w * information, w * w * information
-                factors[2, row] = (w * slope) ** 2
+                factors[2, row], factors[3, row] = (w * slope) ** 2, (w * slope) ** 4
             for kind in range(len(sums)):
                 for row in range(count):
                     for i in range(width + 1):
@@ -169,13 +170,18 @@ def _sandwich(sums: np.ndarray, noise: float) -> np.ndarray:
     """Evidence whose precision is H J^-1 H, where H is the weighted curvature.
 
     J is the variance of the weighted slope: in each direction, the larger of what the model
-    predicts and what the residuals show.
+    predicts and what the residuals show. A few large residuals, such as rare clicks, would then
+    discount only themselves. So an action's own residuals count as far as they are many, and
+    otherwise their average excess over all actions and directions stands in.
     """
     gram, predicted, shown = sums[0], sums[1, :, :-1, :-1], sums[2, :, :-1, :-1] / noise**2
     sizes, axes = np.linalg.eigh(predicted)
     real = sizes > 1e-10 * sizes[:, -1:]
     whiten = axes * np.where(real, 1 / np.sqrt(np.where(real, sizes, 1)), 0)[:, None]
     excess, axes = np.linalg.eigh(whiten.mT @ shown @ whiten)
+    many = sums[2, :, :1, 0] ** 2 / np.maximum(sums[3, :, :1, 0], 1e-300)  # Their effective number.
+    trust = many / (many + _RESIDUALS_A_DIRECTION * np.maximum(real.sum(1, keepdims=True), 1))
+    excess = trust * excess + (1 - trust) * excess.sum() / max(real.sum(), 1)
     root = gram[:, :, :-1] @ whiten @ (axes / np.sqrt(np.maximum(excess, 1))[:, None])
     evidence, slope = root @ root.mT, gram[:, :-1, -1:]
     explained = slope.mT @ np.linalg.pinv(gram[:, :-1, :-1], 1e-10, hermitian=True) @ slope
