@@ -105,8 +105,8 @@ def log_density(code: int, reward: float, score: float) -> float:
     if code == _BERNOULLI:
         return reward * score - max(score, 0) - math.log1p(math.exp(-abs(score)))
     if code == _POISSON:
-        return reward * score - math.exp(score)
-    return -reward * math.exp(-score) - score
+        return reward * score - math.exp(min(score, 200.0))
+    return -reward * math.exp(min(-score, 200.0)) - score
 
 
 @jit
@@ -129,7 +129,11 @@ def site(
     """
     if code == _NORMAL:
         return 1.0, reward - mean
-    mode, information = mean, 0.0
+    # An outlying context can put the score hundreds of steps from where the reward says it is.
+    mode, information = math.log(reward if code == _GAMMA else reward + 0.5), 0.0
+    gain = power * (log_density(code, reward, mode) - log_density(code, reward, mean))
+    if gain < 0.5 * (mode - mean) ** 2 / variance:
+        mode = mean
     for _ in range(100):
         slope, information = terms(code, reward, mode)
         curvature = information + max(slope, 0.0) * (code == _GAMMA)

@@ -198,7 +198,9 @@ class Encoder:
                     features[place] = number
                     continue
                 if not math.isnan(number):
-                    raise DataError(f"Column {name!r} holds {number}. Use NaN for a missing value.")
+                    raise DataError(
+                        f"Column {name!r} holds {number}. Pass None for a missing value."
+                    )
                 features[place], level = self.fill[place], None
             if (name, level) in self._feature:
                 features[self._feature[name, level]] = 1.0

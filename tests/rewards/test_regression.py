@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 import bayesbandit as bb
+from bayesbandit.inference.likelihoods import GAMMA, POISSON, site
 from bayesbandit.inference.units import SQUARES
 from bayesbandit.rewards import Hurdle, Linear, Logistic, Poisson
 
@@ -253,6 +254,43 @@ def test_ips_weighting_corrects_a_wrong_model_and_stays_honest():
         covered.append(at_zero.lower < 1 < at_zero.upper)
     assert np.mean(errors["ips"]) < 0.1 < 0.5 < np.mean(errors[None])
     assert np.mean(covered) >= 0.9
+
+
+@pytest.mark.parametrize("model", [Logistic, Linear])
+def test_ips_weighting_does_not_discount_rare_clicks(model):
+    rng = np.random.default_rng(0)
+    context, action = (
+        {"country": rng.integers(20, size=3_000).astype(str)},
+        rng.integers(6, size=3_000),
+    )
+    log = bb.Log.from_arrays(
+        context=context, action=action, reward=rng.random(3_000) < 0.01, propensity=1 / 6
+    )
+    found = model().fit(log, weighting="ips").predict(log)
+    assert found["mean"].mean() == pytest.approx(log.reward.mean(), rel=0.15)
+    assert ((found.lower < 0.01) & (found.upper > 0.01)).mean() > 0.9
+
+
+@pytest.mark.parametrize("mean", [-500, 500])
+@pytest.mark.parametrize(("likelihood", "reward"), [(POISSON, 30), (GAMMA, 30)])
+def test_a_reward_pins_a_score_that_an_outlier_put_far_away(likelihood, reward, mean):
+    information, residual = site(likelihood.code, reward, mean, 1e5, 10.0)
+    assert mean + residual == pytest.approx(np.log(reward), abs=0.1)
+    assert information == pytest.approx(reward if likelihood is POISSON else 1, rel=0.1)
+
+
+@families
+def test_a_sentinel_in_an_idle_column_does_no_harm(model):
+    log, expected = simulate(model, 3_000)
+    idle = np.random.default_rng(1).normal(size=3_000)
+    idle[1_500::50] = 9_999
+    x = np.column_stack([log.context.numbers, idle])
+    posterior = model().prior(range(4), 4)
+    posterior.observe_log(
+        bb.Log.from_arrays(context=x, action=log.action, reward=log.reward, propensity=0.25)
+    )
+    error = posterior.predict(x[:300])["mean"] - expected[:300]
+    assert abs(error).mean() < 0.3 * expected.std()
 
 
 def test_covariances_stay_positive_definite_without_refreshes():
