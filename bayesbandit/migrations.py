@@ -12,6 +12,7 @@ def _regression_1(fields: dict[str, Any]) -> None:
     for part in fields["parts"]:
         part["units"] = part["units"][[0, 1, 2, 3, 2, 2]]
         part["stand_in"] = np.broadcast_to([[[0.0]], [[1.0]]], shape)
+        part["anchor"] = np.zeros(part["gram"].shape[:2])
 
 
 # By the kind of object and the version that is left behind. Each changes the fields in place.

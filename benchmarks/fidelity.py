@@ -1,8 +1,9 @@
-"""How faithful the quick engines are: `python -m benchmarks.fidelity [nuts|coverage|size]`."""
+"""How faithful the quick engines are: `python -m benchmarks.fidelity [PART]`."""
 
 import resource
 import sys
 import time
+from itertools import pairwise, product
 
 from benchmarks.timing import table  # isort: skip
 
@@ -72,6 +73,33 @@ def coverage():
     table(["Model", "Rows", "Coverage", "Of an unseen action"], rows)
 
 
+def strong(actions, features, sd, intercept, seed, counts=(500, 2_000, 10_000)):
+    """Coverage at each count of rows, streamed from the prior and fitted, for scores of this sd."""
+    rng, model, rows = np.random.default_rng(seed), bb.rewards.Logistic(), counts[-1]
+    weights = sd * rng.normal(size=(features, actions)) / np.sqrt(features)
+    x, action = rng.normal(size=(rows + 200, features)), rng.integers(actions, size=rows)
+    truth = expit(intercept + x @ weights)
+    reward = rng.random(rows) < truth[np.arange(rows), action]
+    log = bb.Log.from_arrays(context=x[:rows], action=action, reward=reward, propensity=1 / actions)
+    policy, shares = bb.ThompsonSampling(model.prior(range(actions), features)), []
+    for start, stop in pairwise((0, *counts)):
+        policy.update_from(log.take(slice(start, stop)))
+        for posterior in (policy.posterior, model.fit(log.head(stop), "laplace")):
+            found = posterior.predict(x[rows:])
+            shares.append(((found.lower <= truth[rows:]) & (truth[rows:] <= found.upper)).mean())
+    return np.reshape(shares, (-1, 2))
+
+
+def streaming():
+    def row(*world):
+        shares = np.mean([strong(*world, seed) for seed in range(100, 120)], 0)
+        return *world, *(f"{streamed:.2f} ({fitted:.2f})" for streamed, fitted in shares)
+
+    worlds = product([(4, 6), (10, 20)], [(1, 0), (4, 0), (8, 0), (4, -5)])
+    names = ["Actions", "Features", "Scores' sd", "Intercept", "500 rows", "2,000", "10,000"]
+    table(names, (row(*shape, *scores) for shape, scores in worlds))
+
+
 def size():
     def run(actions):
         log = clicks(np.random.default_rng(0), 20 * actions, 0.1, actions, 20)
@@ -97,5 +125,5 @@ def size():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["size", "coverage", "nuts"]:
+    for part in sys.argv[1:] or ["size", "coverage", "streaming", "nuts"]:
         globals()[part]()

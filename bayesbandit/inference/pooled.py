@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesbandit.inference import filtering, solving
+from bayesbandit.inference import filtering, saturation, solving
 from bayesbandit.inference.beliefs import Normal
 from bayesbandit.inference.layout import Layout
 from bayesbandit.inference.likelihoods import Likelihood
@@ -23,7 +23,7 @@ from bayesbandit.inference.units import (
 from bayesbandit.logs.encoder import Encoded
 from bayesbandit.storage import State, checked
 
-_SAVED = ("units", "gram", "factors", "stand_in")
+_SAVED = ("units", "gram", "factors", "stand_in", "anchor")
 
 
 @dataclass(eq=False)
@@ -42,6 +42,8 @@ class Pooled:
     sd, stand_in
         Each effect's prior sd, as `Layout.effect_sd` tabulates it. In units of that, the mean
         and then the variance of the normal that stands in for its prior (see `tails`).
+    anchor
+        For each action, where a logistic filter last made its evidence true (see `saturation`).
     own
         Over (coefficient, coefficient + 1, action): an action's covariance given the shared
         effects, then its mean were they zero. `link` says how they move it.
@@ -59,6 +61,7 @@ class Pooled:
     gram: np.ndarray
     factors: np.ndarray
     stand_in: np.ndarray
+    anchor: np.ndarray
     scales: np.ndarray = field(init=False)
     sd: np.ndarray = field(init=False)
     own: np.ndarray = field(init=False)
@@ -78,7 +81,8 @@ class Pooled:
         stand_in = np.zeros((2, actions + traits + 1, layout.width))
         stand_in[1] = 1
         gram, factors = np.zeros((actions, size, size)), CAUTION * layout.prior[1].max(0)
-        return cls(likelihood, layout, blank_units(layout.encoder), gram, factors, stand_in)
+        units, anchor = blank_units(layout.encoder), np.zeros((actions, size))
+        return cls(likelihood, layout, units, gram, factors, stand_in, anchor)
 
     def design(self, features: np.ndarray) -> np.ndarray:
         """An intercept and the standardised features."""
@@ -135,7 +139,7 @@ class Pooled:
 
     def refresh(self) -> None:
         """Learn the scales, move to the units of the rows so far, and solve afresh."""
-        learn_scales(self)
+        self._review()
         numeric = slice(1, len(self.layout.encoder.numeric) + 1)
         before = self.units[INVERSE, numeric].copy()
         self.restandardise()
@@ -183,8 +187,9 @@ class Pooled:
         return False
 
     def forget(self, kept: float) -> None:
-        learn_scales(self)
+        self._review()
         self.gram *= kept
+        self.anchor[:, -1] *= kept
         self.solve()
 
     def conditional(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -192,14 +197,17 @@ class Pooled:
         own = self.own.transpose(2, 0, 1)
         return own[..., -1], own[..., self.layout.coefficient] * self.link.T[:, None], own[..., :-1]
 
+    def means(self) -> np.ndarray:
+        return solving.means(self.own, self.link, self.layout.coefficient, self.shared)
+
     def marginals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each action's mean and covariance."""
-        base, slope, covariance = self.conditional()
-        return base + slope @ self.shared[-1], covariance + slope @ self.shared[:-1] @ slope.mT
+        _, slope, covariance = self.conditional()
+        return self.means(), covariance + slope @ self.shared[:-1] @ slope.mT
 
     def copy(self) -> Self:
         clone = copy.copy(self)
-        for name in ("units", "gram", "own", "shared"):
+        for name in ("units", "gram", "anchor", "own", "shared"):
             setattr(clone, name, getattr(self, name).copy())
         return clone
 
@@ -215,6 +223,7 @@ class Pooled:
         wider.units[:, kept] = self.units
         wider.stand_in[:, : len(self.sd), kept[:-1]] = self.stand_in
         wider.gram[: len(self.gram), kept[:, None], kept] = self.gram
+        wider.anchor[: len(self.gram), kept] = self.anchor
         wider.factors = self.factors
         wider.solve()
         return wider
@@ -230,10 +239,18 @@ class Pooled:
             (actions, size, size),
             layout.prior[1].shape[1:],
             (2, actions + traits + 1, size - 1),
+            (actions, size),
         )
         self = cls(likelihood, layout, *map(checked, (state[name] for name in _SAVED), shapes))
         checked(self.own, self.own.shape)  # Finite evidence can still have no finite posterior.
         return self
+
+    def _review(self) -> None:
+        """Bring the prior and the evidence up to date with the posterior. `solve` must follow."""
+        learn_scales(self)
+        if self.likelihood.link == "logit":
+            mean, inverse = self.means(), self.units[INVERSE]
+            saturation.follow(self.gram, self.anchor, mean, self.own, inverse, self.offset)
 
     def _moments_by_action(self, features: np.ndarray) -> np.ndarray:
         """The same moments with many shared effects summed out first, once for all the rows."""

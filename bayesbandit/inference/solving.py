@@ -81,3 +81,18 @@ def deviations(
                 variance += reach[e, action] * spread[e, action]
             moments[0, action, i] = own[i, width, action] + spread[effects, action]
             moments[1, action, i] = variance
+
+
+@jit
+def means(
+    own: np.ndarray, link: np.ndarray, coefficient: np.ndarray, shared: np.ndarray
+) -> np.ndarray:
+    """The coefficients' posterior means, over (action, coefficient)."""
+    width, _, actions = own.shape
+    mean = np.empty((actions, width))
+    for action in range(actions):
+        for i in range(width):
+            mean[action, i] = own[i, width, action]
+            for e in range(len(coefficient)):
+                mean[action, i] += own[i, coefficient[e], action] * link[e, action] * shared[-1, e]
+    return mean
