@@ -40,7 +40,7 @@ def follow(
         for i in range(width):
             for j in range(width):
                 variance += evidence[i, j] * own[i, j, action] / max(mass, 1e-300)
-        if then[-1] > 0:
+        if then[-1] > 1e-100:  # Forgetting can leave too little to divide by.
             # Rows that came after the anchor were taken about halfway from there to here.
             share = (1 + then[-1] / mass) / 2 / (1 + variance / _VAGUE)
             for i in range(1, width):

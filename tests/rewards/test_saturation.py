@@ -74,3 +74,11 @@ def test_a_reward_that_the_context_decides_is_learned_and_stays_finite(half_life
     found, truth = streamed(1e6, 0, seed=0, rows=60_000, half_life=half_life)
     assert np.isfinite(found.to_dataarray()).all()
     assert abs(found["mean"] - truth).mean() < 0.05
+
+
+def test_an_action_that_is_never_shown_again_can_be_forgotten_entirely():
+    rng, posterior = np.random.default_rng(0), bb.rewards.Logistic().prior(range(2), 2)
+    for step, x in enumerate(rng.normal(size=(1_200, 2))):
+        posterior.observe(x, int(step < 20), float(x[0] > 0))
+        posterior.forget(1 if step < 20 else 0.5)
+    assert np.isfinite(posterior.predict(x).to_dataarray()).all()
