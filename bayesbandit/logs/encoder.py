@@ -1,7 +1,7 @@
 """From named context columns to the numbers that a model reads."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
@@ -14,6 +14,7 @@ from bayesbandit.jit import jit
 from bayesbandit.logs.context import Category, Context, all_finite, as_context, numbered
 from bayesbandit.logs.labels import text
 from bayesbandit.logs.rows import Rows
+from bayesbandit.logs.survey import Indicator, limited, survey, totals
 from bayesbandit.storage import State, checked
 
 MAX_LEVELS = 1_000
@@ -22,8 +23,6 @@ _FLOATS = float, np.floating
 
 # A log holds a boolean column as numbers, so its levels go by either name.
 _TRUTHS: dict[str | None, str | None] = {"True": "1", "False": "0", "1": "True", "0": "False"}
-
-type Indicator = tuple[str, str | None]  # A column and one of its levels; None is "missing".
 
 
 @dataclass(slots=True)
@@ -79,15 +78,15 @@ class Encoder:
     def fit(cls, data: Rows | Context, max_levels: int = MAX_LEVELS) -> Self:
         """The encoder of a log's context, or of a table such as the action features."""
         context = data if isinstance(data, Context) else data.head(0).context
-        sums, counts, levels = _survey(data, lambda part: part, max_levels)
+        sums, counts, levels = survey(data, lambda part: part, max_levels)
         blank = cls(context.names, context.numeric, sums / np.maximum(counts, 1))
         return blank._with(levels)
 
     def extended(self, data: Rows | Context, max_levels: int = MAX_LEVELS) -> Self:
         """This encoder with features added for whatever in a log or context is novel."""
         typed = self._typed(data) if self.untyped and isinstance(data, Context) else self
-        found = _survey(data, typed.conform, max_levels)[2]
-        _limit(found | set(self.indicators), max_levels)
+        found = survey(data, typed.conform, max_levels)[2]
+        limited(found | set(self.indicators), max_levels)
         return typed._with(found)
 
     def refilled(self, means: np.ndarray) -> Self:
@@ -275,7 +274,7 @@ class Encoder:
         if self._by_position(context.names):
             context = Context(self.columns, context.numbers) if not context.categories else context
         fills = dict(zip(self.numeric, self.fill, strict=True))
-        for name, total, count in zip(context.numeric, *_totals(context), strict=True):
+        for name, total, count in zip(context.numeric, *totals(context), strict=True):
             if name in self.untyped and count:
                 fills[name] = total / count
         shown = {name for name, (codes, _) in context.categories.items() if (codes >= 0).any()}
@@ -368,53 +367,3 @@ def _number(value: Any, name: str) -> float:
             f"Column {name!r} is numeric, but holds {value!r:.60}. "
             "Correct it, or list the column in `categorical`."
         ) from None
-
-
-def _survey(
-    data: Rows | Context, read: Callable[[Context], Context], max_levels: int
-) -> tuple[Any, ...]:
-    """`_totals` and `_levels` of a whole log or context."""
-
-    def one(context: Context) -> tuple[Any, ...]:
-        context = read(context)
-        return *_totals(context), _limit(_levels(context), max_levels)
-
-    def merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-        return a[0] + b[0], a[1] + b[1], _limit(a[2] | b[2], max_levels)
-
-    return one(data) if isinstance(data, Context) else data.reduce(lambda x: one(x.context), merge)
-
-
-def _totals(context: Context) -> tuple[np.ndarray, np.ndarray]:
-    """The sum and the count of each numeric column's present values."""
-    sums = np.asarray(context.numbers.sum(0, dtype=np.float64))
-    counts = np.full(len(sums), len(context))
-    for column in np.flatnonzero(np.isnan(sums)):
-        values = context.numbers[:, column]
-        sums[column], counts[column] = np.nansum(values), np.isfinite(values).sum()
-    return sums, counts
-
-
-def _levels(context: Context) -> set[Indicator]:
-    found: set[Indicator] = set()
-    if not context.sparse and not all_finite(context.numbers):
-        gaps = np.isnan(context.numbers).any(0)
-        found = {(name, None) for name, gap in zip(context.numeric, gaps, strict=True) if gap}
-    for name, (codes, levels) in context.categories.items():
-        choices = (None, *levels)
-        found |= {(name, choices[code]) for code in np.flatnonzero(np.bincount(codes + 1))}
-    return found
-
-
-def _limit(found: set[Indicator], max_levels: int) -> set[Indicator]:
-    counts: dict[str, int] = {}
-    for name, _ in found:
-        counts[name] = counts.get(name, 0) + 1
-    for name, count in counts.items():
-        if count > max_levels:
-            raise DataError(
-                f"Column {name!r} has {count:,} levels; the limit is {max_levels:,}, since each "
-                "becomes a feature. If it identifies users, pass it as `user=` and not as "
-                "context. Otherwise group its rare levels."
-            )
-    return found
