@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from scipy.special import expit
 
 import bayesbandit as bb
 from bayesbandit.inference import sampling
@@ -139,6 +140,31 @@ def test_streaming_ends_near_a_full_fit(fitted):
     ours, theirs = (x.predict(log.head(50)) for x in (policy.posterior, full))
     assert abs(ours["mean"] - theirs["mean"]).max() < 0.03
     assert (ours["parameter_sd"] / theirs["parameter_sd"]).mean() == pytest.approx(1, abs=0.07)
+
+
+def test_streamed_intervals_cover_strong_effects_also_after_saving(tmp_path):
+    """A filter that only matches each row's mean and variance covers under 40% here."""
+
+    def build(data):
+        slopes = pm.Normal("slopes", 0, 3, dims=("action", "feature"))[data.action]
+        logit = pm.Normal("level", 0, 3, dims="action")[data.action] + (data.x * slopes).sum(axis=1)
+        pm.Deterministic("mean", pm.math.sigmoid(logit))
+        pm.Bernoulli("reward", logit_p=logit, observed=data.reward)
+
+    rng = np.random.default_rng(0)
+    weights, x = 4 * rng.normal(size=(20, 3)) / np.sqrt(20), rng.normal(size=(2_000, 20))
+    truth = expit(x @ weights - 5)
+    log = cases.logged(x, truth, 0)
+    posterior = bb.rewards.Custom(build).fit(log.head(100), seed=0)
+    posterior.observe_log(log.take(slice(100, 200)))
+    posterior.save(tmp_path / "posterior")
+    loaded = bb.load(tmp_path / "posterior", model=build)
+    for each in (posterior, loaded):
+        each.observe_log(log.take(slice(200, None)))
+    found = loaded.predict(x[:200])
+    assert loaded.method == "filter"
+    assert found.equals(posterior.predict(x[:200]))
+    assert 0.8 < ((found.lower <= truth[:200]) & (truth[:200] <= found.upper)).mean() < 0.99
 
 
 def test_a_bad_reward_changes_nothing(fitted):

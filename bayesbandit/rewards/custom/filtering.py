@@ -5,6 +5,7 @@ about one direction only, and a quadrature along that direction gives its new me
 """
 
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 from scipy import special
@@ -12,6 +13,8 @@ from scipy import special
 from bayesbandit.errors import DataError
 from bayesbandit.rewards.custom.layout import Batch, Layout
 from bayesbandit.rewards.custom.program import Coefficients, Program
+
+type Lines = list[tuple[np.ndarray, np.ndarray]]
 
 MIN_ROWS = 50
 LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -21,6 +24,9 @@ LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "log": lambda mean: np.log(mean.clip(1e-300)),
 }
 _GRID = np.linspace(-1, 1, 48)
+# Set by simulation: the growth in the variance of the effects' size for a unit of skewness, and the
+# skewness that is worth the work.
+_LOOSENING, _SKEWED = 0.4, 0.01
 
 
 def size(program: Program, coefs: Coefficients) -> int:
@@ -69,32 +75,27 @@ def choose_link(
 def update(
     program: Program, layout: Layout, link: str, coefs: Coefficients, row: Batch, weight: float
 ) -> Coefficients:
-    """The draws after one row, moved so that they have its posterior mean and covariance."""
+    """The draws after one row: given its posterior mean and covariance, then `_loosened`."""
     score = LINKS[link](program.scored(layout, coefs, row)[0][:, 0])
     if not np.ptp(score):
         return coefs
     score = (score - score.mean()) / score.std()
-    lines = []
-    for block, read in zip(coefs, program.in_mean, strict=True):
-        centre, slope = np.tensordot([np.ones_like(score), score], block, 1) / len(score)
-        lines.append((centre, slope * read))
+    lines = _lines(program, coefs, score)
 
     def log_density(points: np.ndarray) -> np.ndarray:
         along = [centre + np.multiply.outer(points, slope) for centre, slope in lines]
         return weight * program.scored(layout, along, row)[1][:, 0] - points**2 / 2
 
-    centre, width = _moments(log_density)
-    shift = centre + (width - 1) * score
-    moves = zip(coefs, lines, strict=True)
-    return [block + np.multiply.outer(shift, slope) for block, (_, slope) in moves]
+    centre, width, skewness = _moments(log_density)
+    coefs = _shifted(coefs, lines, centre + (width - 1) * score)
+    if link in ("logit", "probit") and abs(skewness) > _SKEWED:
+        return _loosened(program, layout, coefs, row, _LOOSENING * abs(skewness))
+    return coefs
 
 
 def faded(program: Program, coefs: Coefficients, prior: Coefficients, kept: float) -> Coefficients:
     """The draws with only this share of their precision left, the rest being the prior's."""
-    read = np.flatnonzero(program.in_mean).tolist()
-    now, before = (
-        np.hstack([x[at].reshape(len(x[at]), -1) for at in read]) for x in (coefs, prior)
-    )
+    now, before = _joined(program, coefs), _joined(program, prior)
     centre, unit = now.mean(0), np.where(np.ptp(now, axis=0) > 0, now.std(0), 1)
     now, before = (now - centre) / unit, (before - centre) / unit
     variances, axes = np.linalg.eigh(now.T @ now / len(now))
@@ -106,10 +107,61 @@ def faded(program: Program, coefs: Coefficients, prior: Coefficients, kept: floa
     pull = (1 - kept) / np.maximum(wide, 1)
     shift = scores * ((kept + pull) ** -0.5 - 1) + home * pull / (kept + pull)
     moves = shift @ ((axes[:, real] * np.sqrt(variances[real])) @ turn).T * unit
+    return _split(program, coefs, _joined(program, coefs) + moves)
 
-    result, ends = list(coefs), np.cumsum([coefs[at][0].size for at in read])
-    for at, move in zip(read, np.split(moves, ends[:-1], axis=1), strict=True):
-        result[at] = coefs[at] + move.reshape(coefs[at].shape)
+
+def _loosened(
+    program: Program, layout: Layout, coefs: Coefficients, row: Batch, growth: float
+) -> Coefficients:
+    """The draws with more doubt over the overall size of the coefficients that the row reads.
+
+    While a score is vague, a logistic curve is nearly a step: a row tells which way the
+    coefficients point, and not how large they are. The posterior is a cone, and a Gaussian fitted
+    to it row after row grows sure of a size that no row has told. The row's skewness, which the
+    Gaussian has just dropped, measures how much of that doubt to give back.
+    """
+    draws = _joined(program, coefs)
+    units = _split(program, coefs, np.eye(draws.shape[1] + 1, draws.shape[1], -1))
+    means = program.scored(layout, units, row)[0][:, 0]
+    draws = draws[:, means[1:] != means[0]]
+    draws = draws[:, np.ptp(draws, axis=0) > 0]
+    draws = draws / draws.std(0)
+    centre = draws.mean(0)
+    draws -= centre
+    pull = np.linalg.lstsq(draws.T @ draws / len(draws), centre, rcond=1e-10)[0]
+    # The precision of the size, as a share of itself. A normal prior alone gives it the `least`.
+    precision, least = pull @ centre, 2 * len(centre)
+    if precision <= least:
+        return coefs
+    score, width = draws @ pull / np.sqrt(precision), np.sqrt(1 + growth * (1 - least / precision))
+    return _shifted(coefs, _lines(program, coefs, score), (width - 1) * score)
+
+
+def _lines(program: Program, coefs: Coefficients, score: np.ndarray) -> Lines:
+    """Each block's mean, and its slope on a standardised score. The noise has no slope."""
+    lines = []
+    for block, read in zip(coefs, program.in_mean, strict=True):
+        centre, slope = np.tensordot([np.ones_like(score), score], block, 1) / len(score)
+        lines.append((centre, slope * read))
+    return lines
+
+
+def _shifted(coefs: Coefficients, lines: Lines, shift: np.ndarray) -> Coefficients:
+    moves = zip(coefs, lines, strict=True)
+    return [block + np.multiply.outer(shift, slope) for block, (_, slope) in moves]
+
+
+def _joined(program: Program, coefs: Coefficients) -> np.ndarray:
+    """What the filter follows, over (draw, coefficient)."""
+    return np.hstack([block.reshape(len(block), -1) for block in compress(coefs, program.in_mean)])
+
+
+def _split(program: Program, coefs: Coefficients, joined: np.ndarray) -> Coefficients:
+    """The inverse of `_joined`, with the noise of the first draws of `coefs`."""
+    result, start = [block[: len(joined)] for block in coefs], 0
+    for at in np.flatnonzero(program.in_mean):
+        end = start + result[at][0].size
+        result[at], start = joined[:, start:end].reshape(result[at].shape).copy(), end
     return result
 
 
@@ -119,8 +171,8 @@ def _straight(points: np.ndarray) -> bool:
     return bool(bend < 1e-7 * np.abs(points[0] - points[1]).max())
 
 
-def _moments(log_density: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]:
-    """The mean and sd of a density near the standard normal, on a grid that closes in on it."""
+def _moments(log_density: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float, float]:
+    """Mean, sd and skewness of a density near the standard normal, on a grid that closes in."""
     centre, reach = 0.0, 7.0
     for _ in range(40):
         points = centre + reach * _GRID
@@ -136,5 +188,5 @@ def _moments(log_density: Callable[[np.ndarray], np.ndarray]) -> tuple[float, fl
         elif width < step:
             reach = 8 * max(width, step / 2)
         else:
-            return centre, width
+            return centre, width, masses @ ((points - centre) / width) ** 3
     raise DataError("The row is too extreme to learn from. Check the units of its values.")
