@@ -1,5 +1,6 @@
 """How faithful the quick engines are: `python -m benchmarks.fidelity [PART]`."""
 
+import re
 import resource
 import sys
 import time
@@ -109,10 +110,14 @@ def size():
         for x in log.context.numbers[:200]:
             policy.update(x, policy.decide(x).action, 0)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        return actions, fitted - start, (time.perf_counter() - fitted) * 5, peak
+        passes = re.search(r"\d+", policy.posterior.checks[0].finding)[0]
+        return actions, fitted - start, passes, (time.perf_counter() - fitted) * 5, peak
 
     run(50)
-    table(["Actions", "Fit, s", "Decide and update, ms", "Peak MB"], map(run, (500, 1_000, 5_000)))
+    table(
+        ["Actions", "Fit, s", "Passes", "Decide and update, ms", "Peak MB"],
+        map(run, (500, 1_000, 5_000)),
+    )
 
     log = clicks(np.random.default_rng(0), 1_000_000, 0.1, 10, 20)
     policy = bb.ThompsonSampling(bb.rewards.Logistic().prior(range(10), 20))

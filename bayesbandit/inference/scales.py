@@ -46,14 +46,20 @@ def expected_factors(gaussian: "Pooled") -> np.ndarray:
 
 def draw_factors(gaussian: "Pooled", draws: int, rng: np.random.Generator) -> np.ndarray:
     """From a normal approximation to the posterior of the scales' factors."""
+    mode, caution = gaussian.copy(), CAUTION * gaussian.layout.prior[1].max(0)
+    mode.factors = gaussian.factors - _covariance(gaussian) @ caution
+    mode.solve()
+    return rng.multivariate_normal(mode.factors, _covariance(mode), draws, method="cholesky")
+
+
+def _covariance(gaussian: "Pooled") -> np.ndarray:
+    """The inverse of the information about the factors, where they stand."""
     spread, (_, counts, found) = gaussian.layout.prior[1], _tallies(gaussian)
     # An effect of which the data determine the share k has the information 2 k^2, or under
     # heavy tails somewhat less, about the log of its scale.
     information = 2 * tails.FREEDOM / (tails.FREEDOM + 3) * _by_scale(gaussian, found[3] ** 2)
     information[-1] = 2 * counts[-1]
-    covariance = np.linalg.inv((information * spread.T) @ spread + np.eye(len(gaussian.factors)))
-    mode = gaussian.factors - covariance @ (CAUTION * spread.max(0))
-    return rng.multivariate_normal(mode, covariance, draws, method="cholesky")
+    return np.linalg.inv((information * spread.T) @ spread + np.eye(len(gaussian.factors)))
 
 
 def _by_scale(gaussian: "Pooled", table: np.ndarray) -> np.ndarray:

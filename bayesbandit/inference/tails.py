@@ -10,11 +10,12 @@ import numpy as np
 
 from bayesbandit.jit import jit
 
-FREEDOM = 5
+# With fewer, effects that are in fact normal are under-covered. With more, rare strong ones are.
+FREEDOM = 8
 _TRUSTED = 3.0  # On the link's scale, or in prior sds if those are larger.
 
 # A t is a normal with an inverse-gamma variance. This is that variance, on a logarithmic grid.
-_VARIANCES = np.exp(np.arange(-2.0, 7))
+_VARIANCES = np.exp(np.arange(-1.6, 6.5, 0.8))
 _WEIGHTS = _VARIANCES ** (-FREEDOM / 2) * np.exp((1 - FREEDOM / 2) / _VARIANCES)
 _VARIANCES /= np.average(_VARIANCES, weights=_WEIGHTS)
 

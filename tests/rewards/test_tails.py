@@ -60,6 +60,21 @@ def test_a_few_strong_effects_among_many_actions_are_not_pooled_away(streamed):
     assert np.mean(covered) > 0.91
 
 
+def test_normal_effects_of_many_seldom_shown_actions_are_covered():
+    """With five degrees of freedom, about 93% are."""
+    covered = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        levels, weights = rng.normal(-2.7, 0.3, 1_500), rng.normal(0, 0.3, (20, 1_500))
+        x, action = rng.normal(size=(30_000, 20)), rng.integers(1_500, size=30_000)
+        reward = rng.logistic(size=len(x)) < levels[action] + (x * weights.T[action]).sum(1)
+        log = bb.Log.from_arrays(context=x, action=action, reward=reward, propensity=1 / 1_500)
+        found = bb.rewards.Logistic().fit(log).predict(x[:50], range(1_500))
+        truth = expit(levels + x[:50] @ weights)
+        covered.append(((found.lower < truth) & (truth < found.upper)).mean())
+    assert 0.94 < np.mean(covered) < 0.98
+
+
 @pytest.mark.parametrize("streamed", [False, True], ids=["fitted", "streamed"])
 def test_a_rare_flag_is_not_far_vaguer_as_a_number_than_as_a_category(streamed):
     """Its sd is 0.07, so an ordinary effect for each sd would be 14 times too large."""
