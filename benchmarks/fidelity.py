@@ -1,4 +1,7 @@
-"""How faithful the quick engines are: `python -m benchmarks.fidelity [PART]`."""
+"""How faithful the quick engines are: `python -m benchmarks.fidelity [PART ...]`.
+
+The parts are size, coverage, streaming and nuts.
+"""
 
 import re
 import resource
@@ -44,6 +47,10 @@ def nuts():
     table(["Click rate", "Streamed from 200 rows", "Laplace", "Streamed, worst log"], rows)
 
 
+def inside(prediction, truth):
+    return ((prediction.lower <= truth) & (truth <= prediction.upper)).values
+
+
 def covered(name, rows, seed, actions=8, features=4):
     """The share of true expected rewards inside `predict`'s intervals, for seen and new actions."""
     rng, model = np.random.default_rng(seed), getattr(bb.rewards, name)()
@@ -61,8 +68,8 @@ def covered(name, rows, seed, actions=8, features=4):
     reward = rng.normal(mean, scales[-1]) if name == "Linear" else rng.random(rows) < mean
     log = bb.Log.from_arrays(context=x[:rows], action=action, reward=reward, propensity=1 / actions)
     found = model.fit(log, "laplace").predict(x[rows:], range(actions + 1))
-    inside = ((found.lower <= truth[rows:]) & (truth[rows:] <= found.upper)).values
-    return inside[:, :-1].mean(), inside[:, -1].mean()
+    held = inside(found, truth[rows:])
+    return held[:, :-1].mean(), held[:, -1].mean()
 
 
 def coverage():
@@ -86,8 +93,7 @@ def strong(actions, features, sd, intercept, seed, counts=(500, 2_000, 10_000)):
     for start, stop in pairwise((0, *counts)):
         policy.update_from(log.take(slice(start, stop)))
         for posterior in (policy.posterior, model.fit(log.head(stop), "laplace")):
-            found = posterior.predict(x[rows:])
-            shares.append(((found.lower <= truth[rows:]) & (truth[rows:] <= found.upper)).mean())
+            shares.append(inside(posterior.predict(x[rows:]), truth[rows:]).mean())
     return np.reshape(shares, (-1, 2))
 
 

@@ -60,7 +60,7 @@ def _move(
     growth: float,
     offset: float,
 ) -> None:
-    """For slopes that have come by `step`, and a variance of the scores that has by `growth`."""
+    """Move one action's evidence: slopes changed by `step`, the scores' variance by `growth`."""
     width, mass = len(mean), evidence[0, 0]
     scatter, work = np.empty((width, width)), np.empty((6, width))
     centre, middle, total = work[0], work[1], work[2]

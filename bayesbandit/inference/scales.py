@@ -82,7 +82,7 @@ def _tallies(gaussian: "Pooled") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     )
     excess, counts = _by_scale(gaussian, found[2]), _by_scale(gaussian, found[3])
     if gaussian.likelihood.noisy:
-        theta = own[0] + layout.pool(gaussian.shared[-1])
+        theta = gaussian.means()
         fit = np.column_stack([theta, -np.ones(len(theta))])
         excess[-1] = max(np.vdot(gaussian.gram @ fit[..., None], fit), 0) / gaussian.noise**2
         counts[-1] = max(gaussian.gram[:, 0, 0].sum() - found[3].sum(), 0)

@@ -95,9 +95,9 @@ def update(
 
 def faded(program: Program, coefs: Coefficients, prior: Coefficients, kept: float) -> Coefficients:
     """The draws with only this share of their precision left, the rest being the prior's."""
-    now, before = _joined(program, coefs), _joined(program, prior)
-    centre, unit = now.mean(0), np.where(np.ptp(now, axis=0) > 0, now.std(0), 1)
-    now, before = (now - centre) / unit, (before - centre) / unit
+    draws = _joined(program, coefs)
+    centre, unit = draws.mean(0), np.where(np.ptp(draws, axis=0) > 0, draws.std(0), 1)
+    now, before = (draws - centre) / unit, (_joined(program, prior) - centre) / unit
     variances, axes = np.linalg.eigh(now.T @ now / len(now))
     real = variances > 1e-12 * variances[-1]
     whiten = axes[:, real] / np.sqrt(variances[real])
@@ -107,7 +107,7 @@ def faded(program: Program, coefs: Coefficients, prior: Coefficients, kept: floa
     pull = (1 - kept) / np.maximum(wide, 1)
     shift = scores * ((kept + pull) ** -0.5 - 1) + home * pull / (kept + pull)
     moves = shift @ ((axes[:, real] * np.sqrt(variances[real])) @ turn).T * unit
-    return _split(program, coefs, _joined(program, coefs) + moves)
+    return _split(program, coefs, draws + moves)
 
 
 def _loosened(
